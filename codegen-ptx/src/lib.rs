@@ -1,0 +1,1 @@
+//! Prints Kernweld kernels as PTX.

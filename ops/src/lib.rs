@@ -1,0 +1,1 @@
+//! Kernweld's graph builder, language parser and composite ops.

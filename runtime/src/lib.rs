@@ -1,0 +1,1 @@
+//! Kernweld's devices, memory, kernel cache and launches.

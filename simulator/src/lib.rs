@@ -1,0 +1,1 @@
+//! Runs Kernweld kernels and evaluates Kernweld graphs on the CPU.

@@ -1,0 +1,1 @@
+//! A JIT compiler that fuses tensor programs into GPU kernels.

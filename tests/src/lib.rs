@@ -1,0 +1,1 @@
+//! Kernweld's conformance suite.
