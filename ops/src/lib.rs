@@ -1,1 +1,12 @@
-//! Kernweld's graph builder, language parser and composite ops.
+//! The ways to write a Kernweld program, and what its composite ops mean.
+//!
+//! A [`Builder`] makes a [`Graph`](kernweld_ir::Graph) from Rust expressions.
+
+mod builder;
+mod elementwise_op;
+
+pub use builder::{
+    AxisList, BuildError, Builder, Cause, CrossEntropy, Extent, Index, LossReduction, Operand,
+    Over, PadMode, Problem, Tensor, keepdims,
+};
+pub use elementwise_op::ElementwiseOp;

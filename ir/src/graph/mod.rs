@@ -30,7 +30,7 @@ pub use draft::Draft;
 pub use error::{GraphError, TypeError};
 pub use func::{Func, Level, Returns};
 pub use op::{Axes, Correction, Op, Reducer, Scanner, Slice, Update};
-pub use typing::broadcast_shapes;
+pub use typing::{broadcast_shapes, check_magnitude};
 
 use crate::expr::Expr;
 use crate::{DType, Name};

@@ -330,8 +330,8 @@ fn norm(
     Ok(x.clone())
 }
 
-/// Keeps size arithmetic far from overflow, and its cost bounded.
-fn check_magnitude(dim: &Dim) -> Result<()> {
+/// Refuses a size past the limits, which keep its arithmetic far from overflow and cheap.
+pub fn check_magnitude(dim: &Dim) -> Result<()> {
     let too_large = |dim: &Dim| {
         let coefficients = dim.terms().iter().map(|term| term.coefficient);
         coefficients
