@@ -3,6 +3,8 @@
 //! Compiling is a pure function of the graph, the [`Options`], the [`Target`] and the class of the
 //! call's [`Signature`]. It needs no GPU.
 
+mod element;
+mod math;
 mod options;
 mod plan;
 
