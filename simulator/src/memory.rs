@@ -1,0 +1,210 @@
+//! Simulated device memory.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+/// Each allocation starts in the middle of its own region of this many address bits, so that an
+/// overrun in either direction never lands in a neighbour.
+const REGION_BITS: u32 = 40;
+const HALF_REGION: u64 = 1 << (REGION_BITS - 1);
+/// Addresses stay positive as `i64`. Region 0, which holds the null pointer, is never used.
+const REGIONS: u64 = 1 << (63 - REGION_BITS);
+
+pub(crate) fn region_of(address: u64) -> u64 {
+    address >> REGION_BITS
+}
+
+pub(crate) fn start_of(region: u64) -> u64 {
+    (region << REGION_BITS) + HALF_REGION
+}
+
+/// What new memory holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// Zeros.
+    Zeroed,
+    /// Nothing: a fully checked kernel may not read a byte until it has been written.
+    Unwritten,
+}
+
+/// A request that memory cannot meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum MemoryError {
+    #[error("the host cannot allocate {bytes} bytes")]
+    Exhausted { bytes: usize },
+    #[error("the address {address:#x} belongs to no allocation")]
+    Unallocated { address: u64 },
+    #[error("{bytes} bytes at offset {offset} lie outside an allocation of {size} bytes")]
+    OutOfBounds { offset: i64, bytes: usize, size: usize },
+}
+
+/// The global memory of a simulated device. Threads may share it, and launch on it at once.
+#[derive(Debug, Default)]
+pub struct Memory {
+    regions: Mutex<Regions>,
+}
+
+#[derive(Debug, Default)]
+struct Regions {
+    live: FxHashMap<u64, Arc<Allocation>>,
+    /// Regions are handed out in rotation, so a dangling pointer stays invalid for long.
+    latest: u64,
+}
+
+impl Memory {
+    /// A memory with no allocations.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The address, aligned to 256, of `bytes` new bytes.
+    pub fn allocate(&self, bytes: usize, fill: Fill) -> Result<u64, MemoryError> {
+        let allocation = Arc::new(Allocation::new(bytes, fill)?);
+        let mut regions = lock(&self.regions);
+        let mut rotation = (regions.latest + 1..REGIONS).chain(1..=regions.latest);
+        let region = rotation.find(|region| !regions.live.contains_key(region));
+        let region = region.ok_or(MemoryError::Exhausted { bytes })?;
+        regions.latest = region;
+        regions.live.insert(region, allocation);
+        Ok(start_of(region))
+    }
+
+    /// Frees the allocation that starts at `address`.
+    pub fn free(&self, address: u64) -> Result<(), MemoryError> {
+        let region = Some(region_of(address)).filter(|&region| start_of(region) == address);
+        let freed = region.and_then(|region| lock(&self.regions).live.remove(&region));
+        freed.map(drop).ok_or(MemoryError::Unallocated { address })
+    }
+
+    /// Copies memory to the host. Unwritten bytes read as zeros.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryError> {
+        let allocation = self.allocation(address)?;
+        let start = allocation.offset(address, bytes.len())?;
+        for_each_word(start, bytes.len(), |piece| match &mut bytes[piece.clone()] {
+            whole @ [_, _, _, _] => {
+                whole.copy_from_slice(&allocation.load(start + piece.start).to_le_bytes());
+            }
+            part => part[0] = allocation.load(start + piece.start) as u8,
+        });
+        Ok(())
+    }
+
+    /// Copies bytes of the host to memory.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let allocation = self.allocation(address)?;
+        let start = allocation.offset(address, bytes.len())?;
+        for_each_word(start, bytes.len(), |piece| {
+            let word = bytes[piece.clone()].try_into();
+            let word = word.map_or(bytes[piece.start].into(), u32::from_le_bytes);
+            allocation.store(start + piece.start, piece.len(), word);
+        });
+        allocation.mark_written(start, bytes.len());
+        Ok(())
+    }
+
+    /// The allocation in whose region `address` lies.
+    pub(crate) fn allocation(&self, address: u64) -> Result<Arc<Allocation>, MemoryError> {
+        let found = lock(&self.regions).live.get(&region_of(address)).cloned();
+        found.ok_or(MemoryError::Unallocated { address })
+    }
+}
+
+/// Splits `0..bytes` into the aligned words of memory from `start` on, and single bytes around them.
+fn for_each_word(start: usize, bytes: usize, mut visit: impl FnMut(Range<usize>)) {
+    let mut done = 0;
+    while done < bytes {
+        let step = if (start + done).is_multiple_of(4) && bytes - done >= 4 { 4 } else { 1 };
+        visit(done..done + step);
+        done += step;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One allocation of global memory, or the shared memory of one block.
+///
+/// Its words are relaxed atomics, which cost no more than plain ones and keep launches on several
+/// host threads sound whatever they do.
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    size: usize,
+    words: Box<[AtomicU32]>,
+    /// One bit for each byte, or none if all count as written.
+    written: Box<[AtomicU32]>,
+    updating: Mutex<()>,
+}
+
+impl Allocation {
+    pub fn new(size: usize, fill: Fill) -> Result<Self, MemoryError> {
+        let exhausted = MemoryError::Exhausted { bytes: size };
+        if size as u64 > HALF_REGION {
+            return Err(exhausted);
+        }
+        let zeroed = |words| bytemuck::try_zeroed_slice_box(words).map_err(|()| exhausted);
+        let words = zeroed(size.div_ceil(4))?;
+        let written = zeroed(if fill == Fill::Unwritten { size.div_ceil(32) } else { 0 })?;
+        Ok(Self { size, words, written, updating: Mutex::default() })
+    }
+
+    /// Where `bytes` bytes at `address`, which is in this allocation's region, lie within it.
+    #[inline]
+    pub fn offset(&self, address: u64, bytes: usize) -> Result<usize, MemoryError> {
+        let offset = address.wrapping_sub(start_of(region_of(address))) as i64;
+        let start = usize::try_from(offset).ok().filter(|start| start + bytes <= self.size);
+        start.ok_or(MemoryError::OutOfBounds { offset, bytes, size: self.size })
+    }
+
+    /// The bytes from `offset` to the end of its word.
+    #[inline]
+    pub fn load(&self, offset: usize) -> u32 {
+        self.words[offset / 4].load(Relaxed) >> (offset % 4 * 8)
+    }
+
+    /// Writes the low 1, 2 or 4 bytes of `value`, and tells whether that changed anything.
+    #[inline]
+    pub fn store(&self, offset: usize, bytes: usize, value: u32) -> bool {
+        let (word, shift) = (&self.words[offset / 4], offset % 4 * 8);
+        let flips = (word.load(Relaxed) ^ value << shift) & u32::MAX >> (32 - 8 * bytes) << shift;
+        if bytes == 4 {
+            word.store(value, Relaxed);
+        } else {
+            // Another host thread may own the rest of the word.
+            word.fetch_xor(flips, Relaxed);
+        }
+        flips != 0
+    }
+
+    /// Keeps out the atomic accesses of launches on other host threads.
+    pub fn exclusive(&self) -> MutexGuard<'_, ()> {
+        lock(&self.updating)
+    }
+
+    #[inline]
+    pub fn mark_written(&self, offset: usize, bytes: usize) {
+        for (flags, mask) in self.written_flags(offset, bytes) {
+            if flags.load(Relaxed) & mask != mask {
+                flags.fetch_or(mask, Relaxed);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_written(&self, offset: usize, bytes: usize) -> bool {
+        self.written_flags(offset, bytes).all(|(flags, mask)| flags.load(Relaxed) & mask == mask)
+    }
+
+    #[inline]
+    fn written_flags(&self, start: usize, bytes: usize) -> impl Iterator<Item = (&AtomicU32, u32)> {
+        let end = start + bytes;
+        (start / 32..end.div_ceil(32).min(self.written.len())).map(move |index| {
+            let below = |byte: usize| (1u64 << byte.saturating_sub(32 * index).min(32)) - 1;
+            (&self.written[index], (below(end) ^ below(start)) as u32)
+        })
+    }
+}
