@@ -1,12 +1,15 @@
 //! The ways to write a Kernweld program, and what its composite ops mean.
 //!
-//! A [`Builder`] makes a [`Graph`](kernweld_ir::Graph) from Rust expressions.
+//! A [`Builder`] makes a [`Graph`](kernweld_ir::Graph) from Rust expressions, and [`expand`] spells
+//! a composite op in primitives.
 
 mod builder;
 mod elementwise_op;
+mod expand;
 
 pub use builder::{
     AxisList, BuildError, Builder, Cause, CrossEntropy, Extent, Index, LossReduction, Operand,
     Over, PadMode, Problem, Tensor, keepdims,
 };
 pub use elementwise_op::ElementwiseOp;
+pub use expand::expand;

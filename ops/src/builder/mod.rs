@@ -47,7 +47,11 @@ pub use tensor::Tensor;
 pub struct Builder {
     draft: RefCell<Draft>,
     mistake: RefCell<Option<BuildError>>,
+    rewrite: Option<Rewrite>,
 }
+
+/// Spells an op in other ops, or gives `None` to have it added as it is.
+pub(crate) type Rewrite = for<'g> fn(&'g Builder, &Op, &[Tensor<'g>]) -> Option<Tensor<'g>>;
 
 impl Builder {
     /// An empty program.
@@ -107,11 +111,23 @@ impl Builder {
     #[track_caller]
     pub fn push<'g>(&'g self, op: Op, operands: &[Tensor<'g>]) -> Tensor<'g> {
         self.derive(op.name(), || {
+            if let Some(rewritten) = self.rewrite.and_then(|rewrite| rewrite(self, &op, operands)) {
+                return Ok(rewritten);
+            }
             let values: Result<SmallVec<[_; 4]>, _> =
                 operands.iter().map(|&operand| self.value_of(operand)).collect();
             let value = values.and_then(|values| self.draft.borrow_mut().push(op, &values));
             Ok(Tensor { builder: self, value: self.check(value) })
         })
+    }
+
+    /// Continues `draft`, passing each new op through `rewrite`, those that it adds included.
+    pub(crate) fn rewriting(draft: Draft, rewrite: Rewrite) -> Self {
+        Self { draft: draft.into(), mistake: RefCell::default(), rewrite: Some(rewrite) }
+    }
+
+    pub(crate) fn into_draft(self) -> Draft {
+        self.draft.into_inner()
     }
 
     pub(crate) fn mistake(&self) -> Option<BuildError> {
