@@ -1,7 +1,9 @@
 //! Runs Kernweld kernels and evaluates Kernweld graphs on the CPU.
 
+mod evaluate;
 mod interpret;
 mod memory;
 
+pub use evaluate::{Allowed, EvaluateError, Mismatch, Reference, evaluate};
 pub use interpret::{Checks, Executable, Fault, FaultKind, Launch, RunError, Site};
 pub use memory::{Fill, Memory, MemoryError};
