@@ -39,7 +39,7 @@ pub(super) fn floored<'k>(a: Val<'k>, b: Val<'k>) -> (Val<'k>, Val<'k>) {
     let near = b.eq(0).select(a, a - left) / b;
     let near = rounded_up.select(near - 1, near);
     let quotient = (near - near.floor()).gt(0.5).select(near.floor() + 1, near.floor());
-    (quotient.copysign((a.bits() ^ b.bits()).bitcast(a.ty())), remainder)
+    (quotient.copysign(math::flip_sign(a, b)), remainder)
 }
 
 /// The exact remainder of two magnitudes. Each round takes away a multiple of `b`, first scaled by
