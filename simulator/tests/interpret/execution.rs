@@ -181,3 +181,21 @@ fn full_checks_scramble_the_blocks_by_seed() {
     scrambled.sort();
     assert_eq!(scrambled, start_order(Checks::Basic));
 }
+
+#[test]
+fn every_op_and_statement_runs_without_a_fault() {
+    let memory = Memory::new();
+    let [source, sink] = [(); 2].map(|()| memory.allocate(1 << 20, Fill::Zeroed).unwrap());
+    let mut random = fastrand::Rng::with_seed(1);
+    memory.write(source, &[(); 1 << 13].map(|()| random.u8(..))).unwrap();
+    for target in [Target::SM_90, Target::GFX942] {
+        for kernel in corpus::kernels(&target) {
+            let mut arguments = [source, sink].map(u64::to_le_bytes).concat();
+            arguments.resize(kernel.param_layout().bytes, 1);
+            let shared_bytes = 16 * corpus::THREADS;
+            let launch = Launch { blocks: kernel.cluster, shared_bytes, arguments: &arguments };
+            let executable = Executable::new(&kernel, &target).unwrap();
+            assert_eq!(executable.run(&memory, launch, ONE_BLOCK.checks), Ok(()));
+        }
+    }
+}

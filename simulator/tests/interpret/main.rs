@@ -9,6 +9,8 @@ macro_rules! assert_matches {
     };
 }
 
+#[path = "../../../ir/tests/corpus/mod.rs"]
+mod corpus;
 mod execution;
 mod faults;
 mod memory;
