@@ -78,19 +78,6 @@ impl<'g> Tensor<'g> {
         if self.dtype() == dtype { self } else { self.astype(dtype) }
     }
 
-    /// [`Tensor::clip`] with either bound optional.
-    #[track_caller]
-    pub fn clamp(self, min: Option<Operand<'g>>, max: Option<Operand<'g>>) -> Self {
-        self.builder.derive("clip", || {
-            Ok(match (min, max) {
-                (Some(min), Some(max)) => self.clip(min, max),
-                (Some(min), None) => self.maximum(min),
-                (None, Some(max)) => self.minimum(max),
-                (None, None) => self,
-            })
-        })
-    }
-
     /// Whether both are not zero.
     #[track_caller]
     pub fn logical_and(self, other: Self) -> Self {
