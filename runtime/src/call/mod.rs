@@ -1,0 +1,98 @@
+//! The path from a call's arguments to its launches.
+
+mod argument;
+mod form;
+mod overlap;
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+pub use argument::{Argument, Input};
+pub use form::Form;
+use kernweld_ir::{Graph, Name};
+use kernweld_optimizer::{Plan, Resolved, Source};
+pub use overlap::{Overlaps, Staged};
+
+use crate::cache::Module;
+use crate::driver::{Address, Dispatch, Driver, Handle};
+use crate::{Result, Tensor};
+
+/// A plan whose kernels are loaded.
+pub struct Variant {
+    pub plan: Plan,
+    /// One for each of the plan's kernels.
+    pub modules: Vec<Arc<Module>>,
+}
+
+/// The launches of every call of one [`Form`]. Only addresses and scalars are left to fill in.
+pub struct Call {
+    pub graph: Arc<Graph>,
+    pub form: Form,
+    pub variant: Arc<Variant>,
+    pub resolved: Resolved,
+}
+
+/// Where a call runs.
+pub struct Site<'a> {
+    pub driver: &'a dyn Driver,
+    pub stream: Handle,
+    pub scratch: Address,
+    pub counters: Address,
+    /// Room to put a launch's arguments together.
+    pub arguments: &'a mut Vec<u8>,
+}
+
+impl Call {
+    fn output_name(&self, output: usize) -> &Name {
+        self.graph.outputs().get_index(output).expect("an output of this graph").0
+    }
+
+    /// Asks for each launch in turn, running `before_launch` ahead of it.
+    ///
+    /// # Safety
+    ///
+    /// The arguments fit the form, and [`Overlaps`] finds none in danger. The site is on the
+    /// modules' device, with the scratch memory and the zeroed counters that the launches need.
+    /// All of that memory stays allocated until the work is done.
+    pub unsafe fn launch(
+        &self,
+        site: &mut Site,
+        inputs: &[&dyn Argument],
+        outputs: &[impl Borrow<Tensor>],
+        mut before_launch: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        for launch in &self.resolved.launches {
+            let arguments = &mut *site.arguments;
+            arguments.clone_from(&launch.arguments);
+            for patch in &launch.patches {
+                let slot = &mut arguments[patch.at..];
+                let address = match patch.source {
+                    Source::Input(input) | Source::Value(input) => match inputs[input].as_input() {
+                        Input::Tensor(tensor) => tensor.address(),
+                        Input::Value(value) => {
+                            slot[..value.bytes().len()].copy_from_slice(value.bytes());
+                            continue;
+                        }
+                    },
+                    Source::Output(output) => outputs[output].borrow().address(),
+                    Source::Scratch(offset) => site.scratch + offset as u64,
+                    Source::Counters(offset) => site.counters + offset as u64,
+                    Source::ErrorFlag => site.driver.card().error_flag,
+                };
+                slot[..size_of::<Address>()].copy_from_slice(&address.to_le_bytes());
+            }
+            let dispatch = Dispatch {
+                function: self.variant.modules[launch.kernel].function(),
+                kernel: &self.variant.plan.kernels()[launch.kernel],
+                blocks: launch.blocks,
+                shared_bytes: launch.shared_bytes,
+                arguments,
+            };
+            before_launch()?;
+            // SAFETY: A plan's kernels stay inside the tensors that its signature describes and the
+            // memory that it asks for, and the caller vouches for those.
+            unsafe { site.driver.launch(site.stream, dispatch)? };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Sequences of calls that are recorded once and replayed with one launch.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kernweld_optimizer::Resolved;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::call::{Call, Overlaps, Site, Staged};
+use crate::context::Owned;
+use crate::driver::Object;
+use crate::memory::{Access, Buffer};
+use crate::{Argument, Executable, Result, Stream, Tensor};
+
+/// Calls that are checked and compiled now, and run only when their [`Replay`] does.
+///
+/// A replay uses the tensors that were recorded, with whatever they hold when it runs. A scalar
+/// passed by value is fixed; pass it as a tensor with no axes to change it between replays.
+pub struct Capture {
+    stream: Stream,
+    steps: Vec<Step>,
+    /// Each buffer that the steps use, by its identity.
+    buffers: FxHashMap<usize, (Arc<Buffer>, Access)>,
+}
+
+struct Step {
+    call: Arc<Call>,
+    staged: Staged,
+    outputs: Vec<Tensor>,
+}
+
+impl Capture {
+    pub(crate) fn new(stream: &Stream) -> Self {
+        Self { stream: stream.clone(), steps: Vec::new(), buffers: FxHashMap::default() }
+    }
+
+    /// Records a [`Stream::call`]. The outputs hold zeros until the first replay.
+    pub fn call(
+        &mut self,
+        executable: &Executable,
+        inputs: &[&dyn Argument],
+    ) -> Result<Vec<Tensor>> {
+        let lane = self.stream.lane();
+        let call = executable.specialize(lane.context(), inputs, None)?;
+        let outputs = call.form.outputs().map(|geometry| Tensor::zeros(lane, geometry));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        self.call_into(executable, inputs, &outputs.iter().collect::<Vec<_>>())?;
+        Ok(outputs)
+    }
+
+    /// Records a [`Stream::call_into`].
+    pub fn call_into(
+        &mut self,
+        executable: &Executable,
+        inputs: &[&dyn Argument],
+        outputs: &[&Tensor],
+    ) -> Result<()> {
+        let lane = self.stream.lane().clone();
+        let call = executable.specialize(lane.context(), inputs, Some(outputs))?;
+        let read = inputs.iter().filter_map(|input| input.as_input().tensor());
+        for tensor in read.clone().chain(outputs.iter().copied()) {
+            lane.context().check_owns(tensor.buffer().context(), "tensor")?;
+        }
+        let endangered = Overlaps::default().endangered(&call, inputs, outputs)?;
+        let staged = Staged::new(&lane, inputs, &endangered)?;
+        read.for_each(|tensor| self.keep(tensor.buffer(), Access::Read));
+        for tensor in outputs.iter().copied().chain(staged.copies.iter().map(|(_, copy)| copy)) {
+            self.keep(tensor.buffer(), Access::Write);
+        }
+        let outputs = outputs.iter().copied().cloned().collect();
+        self.steps.push(Step { call, staged, outputs });
+        Ok(())
+    }
+
+    fn keep(&mut self, buffer: &Arc<Buffer>, access: Access) {
+        let kept = self.buffers.entry(Arc::as_ptr(buffer).addr());
+        let (_, strongest) = kept.or_insert_with(|| (buffer.clone(), access));
+        *strongest = access.max(*strongest);
+    }
+
+    /// Zeroed memory of the replay's own, as large as any step needs.
+    fn reserve(&mut self, need: impl Fn(&Resolved) -> usize) -> Result<Arc<Buffer>> {
+        let bytes = self.steps.iter().map(|step| need(&step.call.resolved)).max().unwrap_or(0);
+        let buffer = Arc::new(Buffer::new(self.stream.lane().allocate(bytes)?.zeroed()?, bytes));
+        self.keep(&buffer, Access::Write);
+        Ok(buffer)
+    }
+
+    /// Builds the CUDA or HIP graph of the recorded calls.
+    pub fn finish(mut self) -> Result<Replay> {
+        let scratch = self.reserve(|resolved| resolved.scratch_bytes)?.address();
+        let counters = self.reserve(|resolved| resolved.counter_bytes)?.address();
+        let context = self.stream.lane().context();
+        // A stream of its own keeps other threads' calls out of the graph.
+        let recorder = Owned::stream(context)?;
+        let (driver, stream) = (&*context.driver, recorder.handle());
+        let mut site = Site { driver, stream, scratch, counters, arguments: &mut Vec::new() };
+        // SAFETY: Each step was checked when it was recorded, and nothing runs until a replay,
+        // which holds the modules and acquires every buffer. The graph is new.
+        let graph = unsafe {
+            driver.begin_capture(stream)?;
+            let recorded = self.steps.iter().try_for_each(|Step { call, staged, outputs }| {
+                staged.copy(driver, stream)?;
+                call.launch(&mut site, &staged.inputs(), outputs, || Ok(()))
+            });
+            let graph = driver.end_capture(stream);
+            recorded.and(graph.map(|graph| Owned::adopt(context, Object::Graph, graph)))?
+        };
+        Ok(Replay(Arc::new(Recorded {
+            graph: Mutex::new(graph),
+            buffers: self.buffers.into_values().collect(),
+            calls: self.steps.into_iter().map(|step| step.call).collect(),
+            stream: self.stream,
+        })))
+    }
+}
+
+/// Captured calls, ready to run. It keeps their tensors and kernels alive, and has its own scratch
+/// memory.
+#[derive(Clone)]
+pub struct Replay(Arc<Recorded>);
+
+struct Recorded {
+    /// Locked while launching, so that replays from two threads never share the scratch memory.
+    graph: Mutex<Owned>,
+    buffers: Vec<(Arc<Buffer>, Access)>,
+    calls: Vec<Arc<Call>>,
+    stream: Stream,
+}
+
+impl Replay {
+    /// [`Stream::replay`] on the device's own stream.
+    pub fn run(&self) -> Result<()> {
+        self.0.stream.replay(self)
+    }
+}
+
+impl Stream {
+    /// Runs captured calls.
+    pub fn replay(&self, replay: &Replay) -> Result<()> {
+        let (lane, graph) = (self.lane(), replay.0.graph.lock());
+        lane.context().check_owns(graph.context(), "replay")?;
+        lane.context().check_indices()?;
+        replay.0.buffers.iter().try_for_each(|(buffer, access)| buffer.acquire(lane, *access))?;
+        let _turn = self.turn();
+        // SAFETY: The replay holds the graph's modules, and all its memory is acquired.
+        unsafe { lane.driver().replay(lane.handle(), graph.handle()) }
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").field("calls", &self.steps.len()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").field("calls", &self.0.calls.len()).finish_non_exhaustive()
+    }
+}

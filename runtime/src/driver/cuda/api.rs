@@ -1,0 +1,110 @@
+//! Calls into the CUDA driver that fail with an error where cudarc would panic.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUcontext, CUresult};
+
+use crate::{Error, Result};
+
+const LIBRARY: &str = "libcuda";
+
+/// Calls a function of the driver, and gives its status if the driver has that function.
+macro_rules! status {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        static PRESENT: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+        $crate::driver::cuda::api::require(&PRESENT, stringify!($function))
+            .map(|()| cudarc::driver::sys::$function($($argument),*))
+    }};
+}
+
+/// Calls a function of the driver, and names it in any error.
+macro_rules! call {
+    ($function:ident $arguments:tt) => {
+        $crate::driver::cuda::api::status!($function $arguments)
+            .and_then(|status| $crate::driver::cuda::api::check(stringify!($function), status))
+    };
+}
+
+pub(super) use {call, status};
+
+/// Checks that the library loads and has `symbol`, and remembers a success in `present`.
+#[inline]
+pub fn require(present: &OnceLock<()>, symbol: &'static str) -> Result<()> {
+    if present.get().is_none() {
+        look_up(symbol)?;
+        present.get_or_init(|| ());
+    }
+    Ok(())
+}
+
+#[cold]
+fn look_up(symbol: &'static str) -> Result<()> {
+    static LOADS: OnceLock<bool> = OnceLock::new();
+    // SAFETY: Loading NVIDIA's driver runs only its own initializers.
+    if !LOADS.get_or_init(|| unsafe { sys::is_culib_present() }) {
+        return Err(Error::MissingLibrary { library: LIBRARY, package: "NVIDIA's driver" });
+    }
+    // SAFETY: The library loads, and the symbol is not used.
+    let found = unsafe { sys::culib().get::<unsafe extern "C" fn()>(symbol) };
+    found.map(drop).map_err(|_| Error::MissingSymbol { library: LIBRARY, symbol })
+}
+
+#[inline]
+pub fn check(call: &'static str, status: CUresult) -> Result<()> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(call, status)) }
+}
+
+#[cold]
+fn failure(call: &'static str, status: CUresult) -> Error {
+    let (mut name, mut meaning) = (std::ptr::null(), std::ptr::null());
+    // SAFETY: Each call leaves its pointer null or at a static string.
+    let words = unsafe {
+        let _ = (
+            status!(cuGetErrorName(status, &mut name)),
+            status!(cuGetErrorString(status, &mut meaning)),
+        );
+        [name, meaning]
+            .map(|text| (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy()))
+    };
+    let status = match words {
+        [Some(name), Some(meaning)] => format!("{name} ({meaning})"),
+        _ => format!("status {}", status as u32),
+    };
+    Error::Driver { call, status }
+}
+
+/// Makes a context current on this thread. Dropping it restores the host's, if that was another.
+pub struct Current {
+    displaced: CUcontext,
+}
+
+impl Current {
+    /// # Safety
+    ///
+    /// `context` is retained.
+    #[inline]
+    pub unsafe fn new(context: CUcontext) -> Result<Self> {
+        let mut displaced = std::ptr::null_mut();
+        // SAFETY: The caller vouches for the context.
+        unsafe {
+            call!(cuCtxGetCurrent(&mut displaced))?;
+            if displaced == context {
+                displaced = std::ptr::null_mut();
+            } else {
+                call!(cuCtxSetCurrent(context))?;
+            }
+        }
+        Ok(Self { displaced })
+    }
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.displaced.is_null() {
+            // SAFETY: This context was current on this thread a moment ago.
+            let _ = unsafe { call!(cuCtxSetCurrent(self.displaced)) };
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A compiled graph.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use kernweld_ir::Graph;
+use kernweld_optimizer::{Options, Program, Resolved, Signature};
+use parking_lot::RwLock;
+
+use crate::call::{Call, Form, Variant};
+use crate::context::Context;
+use crate::{Argument, Blueprint, Device, Result, Tensor};
+
+/// How many forms of call an executable keeps the launches of.
+const RECENT_CALLS: usize = 32;
+
+/// A graph compiled for a device.
+///
+/// Its kernels are generated on the first call of each class of sizes and layouts. A call whose
+/// shapes, strides and alignments are those of a recent one only fills in addresses and scalars.
+#[derive(Clone)]
+pub struct Executable(Arc<Shared>);
+
+struct Shared {
+    device: Device,
+    graph: Arc<Graph>,
+    program: Arc<Program>,
+    variants: RwLock<Vec<Arc<Variant>>>,
+    /// The newest first.
+    recent: RwLock<VecDeque<Arc<Call>>>,
+}
+
+impl Executable {
+    pub(crate) fn new(device: &Device, graph: &Graph, options: &Options) -> Self {
+        Self(Arc::new(Shared {
+            device: device.clone(),
+            graph: Arc::new(graph.clone()),
+            program: Arc::new(Program::new(graph, options)),
+            variants: RwLock::default(),
+            recent: RwLock::default(),
+        }))
+    }
+
+    /// The graph as it was given.
+    pub fn graph(&self) -> &Graph {
+        &self.0.graph
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// [`Stream::call`](crate::Stream::call) on the device's own stream.
+    pub fn call(&self, inputs: &[&dyn Argument]) -> Result<Vec<Tensor>> {
+        self.device().stream().call(self, inputs)
+    }
+
+    /// [`Stream::call_into`](crate::Stream::call_into) on the device's own stream.
+    pub fn call_into(&self, inputs: &[&dyn Argument], outputs: &[&Tensor]) -> Result<()> {
+        self.device().stream().call_into(self, inputs, outputs)
+    }
+
+    /// Compiles and loads the kernels that a call with these inputs needs, and runs nothing.
+    pub fn prepare(&self, inputs: &[&dyn Argument]) -> Result<()> {
+        self.specialize(self.device().context(), inputs, None).map(drop)
+    }
+
+    /// The plan of a call with these inputs, to read.
+    pub fn blueprint(&self, inputs: &[&dyn Argument]) -> Result<Blueprint> {
+        let (_, signature) = Form::bind(self.graph(), inputs, None)?;
+        Blueprint::plan(self.0.program.clone(), *self.device().target(), signature)
+    }
+
+    /// How many classes of call it has been compiled for.
+    pub fn variants(&self) -> usize {
+        self.0.variants.read().len()
+    }
+
+    /// The launches for these arguments in `context`. With no `outputs`, the call allocates them.
+    pub(crate) fn specialize(
+        &self,
+        context: &Context,
+        inputs: &[&dyn Argument],
+        outputs: Option<&[&Tensor]>,
+    ) -> Result<Arc<Call>> {
+        context.check_owns(self.device().context(), "executable")?;
+        let recent = &self.0.recent;
+        if let Some(call) = recent.read().iter().find(|call| call.form.fits(inputs, outputs)) {
+            return Ok(call.clone());
+        }
+        let (form, signature) = Form::bind(self.graph(), inputs, outputs)?;
+        let variant = self.variant(&signature)?;
+        let mut resolved = Resolved::default();
+        variant.plan.resolve(&signature, &mut resolved)?;
+        let call = Arc::new(Call { graph: self.0.graph.clone(), form, variant, resolved });
+        let mut recent = recent.write();
+        recent.truncate(RECENT_CALLS - 1);
+        recent.push_front(call.clone());
+        Ok(call)
+    }
+
+    fn variant(&self, signature: &Signature) -> Result<Arc<Variant>> {
+        let find = |variants: &[Arc<Variant>]| {
+            variants.iter().find(|variant| variant.plan.accepts(signature)).cloned()
+        };
+        if let Some(variant) = find(&self.0.variants.read()) {
+            return Ok(variant);
+        }
+        // No lock is held while compiling, so calls of other classes go on meanwhile.
+        let plan = self.0.program.plan(self.device().target(), signature)?;
+        let modules = self.device().modules().load_all(plan.kernels())?;
+        let mut variants = self.0.variants.write();
+        Ok(find(&variants).unwrap_or_else(|| {
+            let variant = Arc::new(Variant { plan, modules });
+            variants.push(variant.clone());
+            variant
+        }))
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executable").field("device", self.device()).finish_non_exhaustive()
+    }
+}

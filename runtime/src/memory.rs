@@ -1,0 +1,245 @@
+//! Device memory that is allocated, shared and freed in stream order.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::context::{Context, Event, Owned};
+use crate::driver::{Address, Driver, Handle};
+use crate::{Error, Result};
+
+/// A driver's stream, and the blocks that were freed on it. Its later work can reuse those without
+/// asking the driver.
+pub struct Lane {
+    stream: Owned,
+    spare: Mutex<Spare>,
+    /// The most bytes to keep spare. The simulator keeps none, so that it sees each buffer's true
+    /// end and every read of unwritten memory.
+    spare_limit: usize,
+}
+
+#[derive(Default)]
+struct Spare {
+    by_size: FxHashMap<usize, Vec<Address>>,
+    bytes: usize,
+}
+
+impl Lane {
+    pub fn new(stream: Owned) -> Self {
+        let spare_limit = stream.context().driver.card().memory.map_or(0, |memory| memory / 8);
+        Self { stream, spare: Mutex::default(), spare_limit }
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        self.stream.context()
+    }
+
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.context().driver
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.stream.handle()
+    }
+
+    /// Blocks until the stream is idle.
+    pub fn drain(&self) -> Result<()> {
+        // SAFETY: The stream is owned.
+        unsafe { self.driver().synchronize(self.handle()) }
+    }
+
+    /// Holds back later work until `other` has done all that it has so far.
+    fn follow(&self, other: &Self) -> Result<()> {
+        let event = Event::new(self.context())?;
+        event.record(other)?;
+        event.precede(self)
+    }
+
+    /// Uninitialized memory for this lane's work.
+    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Block> {
+        let size = if self.spare_limit == 0 { bytes } else { size_class(bytes) };
+        let address = match self.take_spare(size) {
+            Some(address) => address,
+            None => self.allocate_anew(size).map_err(|error| match error {
+                Error::OutOfMemory { .. } => Error::OutOfMemory { bytes },
+                other => other,
+            })?,
+        };
+        Ok(Block { lane: self.clone(), address, size })
+    }
+
+    fn take_spare(&self, size: usize) -> Option<Address> {
+        if size == 0 {
+            return Some(0);
+        }
+        let mut spare = self.spare.lock();
+        let address = spare.by_size.get_mut(&size)?.pop()?;
+        spare.bytes -= size;
+        Some(address)
+    }
+
+    fn allocate_anew(&self, size: usize) -> Result<Address> {
+        if self.driver().card().memory.is_some_and(|memory| size > memory) {
+            return Err(Error::OutOfMemory { bytes: size });
+        }
+        // SAFETY: The stream is owned.
+        let attempt = || unsafe { self.driver().allocate(self.handle(), size) };
+        match attempt() {
+            Err(Error::OutOfMemory { .. }) => self.context().trim().and_then(|()| attempt()),
+            outcome => outcome,
+        }
+    }
+
+    fn recycle(&self, address: Address, size: usize) {
+        let mut spare = self.spare.lock();
+        spare.by_size.entry(size).or_default().push(address);
+        spare.bytes += size;
+        if spare.bytes > self.spare_limit {
+            drop(spare);
+            self.free_spare();
+        }
+    }
+
+    pub fn free_spare(&self) {
+        let spare = std::mem::take(&mut *self.spare.lock());
+        for address in spare.by_size.into_values().flatten() {
+            // SAFETY: Nothing owns the block, and all work on it is ordered before this stream's.
+            // A failure is the device's, and its next call reports it.
+            let _ = unsafe { self.driver().free(self.handle(), address) };
+        }
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.free_spare();
+        // From here on the context cannot wait for this lane's work.
+        let _ = self.drain();
+    }
+}
+
+/// `bytes` rounded up by at most an eighth or 2 MiB, so that similar sizes share blocks.
+fn size_class(bytes: usize) -> usize {
+    let step = (1 << (bytes | 1).ilog2() >> 3).clamp(256, 2 << 20);
+    bytes.next_multiple_of(step)
+}
+
+/// Memory for the work of one lane. It may be dropped with that work in flight.
+pub struct Block {
+    lane: Arc<Lane>,
+    address: Address,
+    size: usize,
+}
+
+impl Block {
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn zeroed(self) -> Result<Self> {
+        if self.size > 0 {
+            // SAFETY: The range is the block, which is freed in this stream's order.
+            unsafe { self.lane.driver().zero(self.lane.handle(), self.address, self.size)? };
+        }
+        Ok(self)
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.size > 0 {
+            self.lane.recycle(self.address, self.size);
+        }
+    }
+}
+
+/// What some work does to a buffer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// Memory that any lane of its device may use. Reads follow the last write, and a write follows
+/// everything, whichever lanes they are on.
+pub struct Buffer {
+    block: Block,
+    bytes: usize,
+    /// Every lane that has used it, the last writer first.
+    users: Mutex<SmallVec<[User; 1]>>,
+}
+
+struct User {
+    lane: Arc<Lane>,
+    /// Whether the lane has used the buffer since the last write, or made that write.
+    current: bool,
+}
+
+impl Buffer {
+    /// The first `bytes` of `block`, which count as written by its lane.
+    pub fn new(block: Block, bytes: usize) -> Self {
+        let users = Mutex::new(smallvec![User { lane: block.lane.clone(), current: true }]);
+        Self { block, bytes, users }
+    }
+
+    pub fn context(&self) -> &Context {
+        self.block.lane.context()
+    }
+
+    pub fn address(&self) -> Address {
+        self.block.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn last_writer(&self) -> Arc<Lane> {
+        self.users.lock()[0].lane.clone()
+    }
+
+    /// Orders the next work of `lane` after any that conflicts with it, and keeps the memory
+    /// allocated until that work is done.
+    pub fn acquire(&self, lane: &Arc<Lane>, access: Access) -> Result<()> {
+        let mut users = self.users.lock();
+        let known = users.iter().position(|user| Arc::ptr_eq(&user.lane, lane));
+        if known.is_some() && users.len() == 1 {
+            return Ok(());
+        }
+        lane.context().check_owns(self.context(), "tensor")?;
+        let own = known.unwrap_or_else(|| {
+            users.push(User { lane: lane.clone(), current: false });
+            users.len() - 1
+        });
+        if !users[own].current {
+            lane.follow(&users[0].lane)?;
+            users[own].current = true;
+        }
+        if access == Access::Write {
+            users.swap(0, own);
+            for user in users[1..].iter_mut().filter(|user| user.current) {
+                lane.follow(&user.lane)?;
+                user.current = false;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // Not only the current users: threads that race on a buffer may leave work behind a write.
+        let home = &self.block.lane;
+        let mut others = self.users.get_mut().iter().filter(|user| !Arc::ptr_eq(&user.lane, home));
+        if others.try_for_each(|user| home.follow(&user.lane)).is_err() {
+            // Leaking the block is the only safe course left.
+            self.block.size = 0;
+        }
+    }
+}

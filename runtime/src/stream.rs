@@ -1,0 +1,167 @@
+//! Calls that run in order.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+
+use kernweld_ir::{Array, DType};
+use parking_lot::Mutex;
+
+use crate::call::{Call, Overlaps, Site, Staged};
+use crate::context::Context;
+use crate::memory::{Access, Block, Lane};
+use crate::tensor::Geometry;
+use crate::{Argument, Executable, Result, Tensor};
+
+/// A queue of work on a device. Its calls run in order and return without waiting, while those of
+/// different streams may run at once.
+#[derive(Clone)]
+pub struct Stream {
+    lane: Arc<Lane>,
+    /// Held for the whole of a call, so that no other thread's launches come between its own.
+    workspace: Arc<Mutex<Workspace>>,
+}
+
+/// What one call after another reuses.
+#[derive(Default)]
+struct Workspace {
+    /// All zero between calls.
+    counters: Option<Block>,
+    arguments: Vec<u8>,
+    overlaps: Overlaps,
+}
+
+impl Stream {
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
+        Ok(Self { lane: context.new_lane()?, workspace: Arc::default() })
+    }
+
+    pub(crate) fn lane(&self) -> &Arc<Lane> {
+        &self.lane
+    }
+
+    /// Keeps other threads' calls off the stream for as long as the result lives.
+    pub(crate) fn turn(&self) -> impl Sized {
+        self.workspace.lock()
+    }
+
+    /// Copies an array to the device.
+    pub fn upload(&self, array: &Array) -> Result<Tensor> {
+        self.upload_bytes(array.dtype(), array.shape(), array.bytes())
+    }
+
+    pub(crate) fn upload_bytes(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        bytes: &[u8],
+    ) -> Result<Tensor> {
+        let tensor = Tensor::uninitialized(&self.lane, Geometry::contiguous(dtype, shape)?)?;
+        tensor.write_bytes(bytes)?;
+        Ok(tensor)
+    }
+
+    /// A contiguous tensor of zeros.
+    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        Tensor::zeros(&self.lane, Geometry::contiguous(dtype, shape)?)
+    }
+
+    /// Waits for the stream's work, and reports any index that was out of range.
+    pub fn synchronize(&self) -> Result<()> {
+        self.lane.drain()?;
+        self.lane.context().check_indices()
+    }
+
+    /// Runs `executable` on `inputs`, which are in the graph's order, and returns new contiguous
+    /// tensors for its outputs.
+    pub fn call(&self, executable: &Executable, inputs: &[&dyn Argument]) -> Result<Vec<Tensor>> {
+        let call = executable.specialize(self.lane.context(), inputs, None)?;
+        self.call_observed(&call, inputs, || Ok(()))
+    }
+
+    /// Allocates the outputs of a `call` that was specialized for `inputs`, and launches it.
+    pub(crate) fn call_observed(
+        &self,
+        call: &Call,
+        inputs: &[&dyn Argument],
+        before_launch: impl FnMut() -> Result<()>,
+    ) -> Result<Vec<Tensor>> {
+        let mut outputs = Vec::with_capacity(call.form.outputs().len());
+        for geometry in call.form.outputs() {
+            outputs.push(Tensor::uninitialized(&self.lane, geometry)?);
+        }
+        self.submit(&mut self.workspace.lock(), call, inputs, &outputs, before_launch)?;
+        Ok(outputs)
+    }
+
+    /// Runs `executable` on `inputs` and writes to `outputs`, both in the graph's order. A call
+    /// like a recent one allocates nothing.
+    ///
+    /// An output may share memory with an input, which is copied first unless the kernels can work
+    /// in place. It may not share memory with another output, or reach an element twice.
+    pub fn call_into(
+        &self,
+        executable: &Executable,
+        inputs: &[&dyn Argument],
+        outputs: &[&Tensor],
+    ) -> Result<()> {
+        let call = executable.specialize(self.lane.context(), inputs, Some(outputs))?;
+        let workspace = &mut *self.workspace.lock();
+        for output in outputs {
+            output.buffer().acquire(&self.lane, Access::Write)?;
+        }
+        let endangered = workspace.overlaps.endangered(&call, inputs, outputs)?;
+        if endangered.is_empty() {
+            return self.submit(workspace, &call, inputs, outputs, || Ok(()));
+        }
+        self.acquire_inputs(inputs)?;
+        let staged = Staged::new(&self.lane, inputs, &endangered)?;
+        // SAFETY: The inputs are acquired, and their copies are this lane's.
+        unsafe { staged.copy(self.lane.driver(), self.lane.handle())? };
+        self.submit(workspace, &call, &staged.inputs(), outputs, || Ok(()))
+    }
+
+    fn acquire_inputs(&self, inputs: &[&dyn Argument]) -> Result<()> {
+        let mut tensors = inputs.iter().filter_map(|input| input.as_input().tensor());
+        tensors.try_for_each(|tensor| tensor.buffer().acquire(&self.lane, Access::Read))
+    }
+
+    /// Launches a `call` that fits its arguments, into outputs that this lane may write and that
+    /// endanger no input.
+    fn submit(
+        &self,
+        workspace: &mut Workspace,
+        call: &Call,
+        inputs: &[&dyn Argument],
+        outputs: &[impl Borrow<Tensor>],
+        before_launch: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let (lane, resolved) = (&self.lane, &call.resolved);
+        lane.context().check_indices()?;
+        self.acquire_inputs(inputs)?;
+        let scratch = lane.allocate(resolved.scratch_bytes)?;
+        // A call that fails halfway may leave counters set, so only success puts them back.
+        let counters = match workspace.counters.take() {
+            Some(counters) if counters.size() >= resolved.counter_bytes => counters,
+            _ => lane.allocate(resolved.counter_bytes)?.zeroed()?,
+        };
+        let mut site = Site {
+            driver: lane.driver(),
+            stream: lane.handle(),
+            scratch: scratch.address(),
+            counters: counters.address(),
+            arguments: &mut workspace.arguments,
+        };
+        // SAFETY: The arguments are as this function asks, and every buffer and block is freed
+        // only after this lane's work.
+        unsafe { call.launch(&mut site, inputs, outputs, before_launch)? };
+        workspace.counters = Some(counters);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stream {:#x} on {}", self.lane.handle().0, self.lane.driver().card().name)
+    }
+}
