@@ -11,6 +11,8 @@ mod float;
 mod integer;
 mod memory;
 mod narrow;
+#[cfg(test)]
+mod tests;
 
 use kernweld_ir::graph::Func;
 use kernweld_ir::kernel::{Builder, Type, Val};
