@@ -1,0 +1,108 @@
+//! Compares a full-size run with the evaluator, on samples where the program allows that.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, ensure};
+use kernweld::ir::graph::Value;
+use kernweld::{Dim, Graph, Name, Tensor, evaluate, parse};
+
+/// About how many elements of its largest tensor a sample has.
+const SAMPLE_ELEMENTS: usize = 1 << 18;
+/// The dimension that stands for the sampled axis.
+const WINDOW: &str = "sampled_window";
+
+/// An axis along which a window of some inputs decides that window of some outputs.
+#[derive(Clone, Copy)]
+pub struct Independent {
+    /// Each input that has the axis, and where.
+    pub inputs: &'static [(&'static str, usize)],
+    pub outputs: &'static [&'static str],
+}
+
+/// One call's tensors, and the program that it ran.
+pub struct Run<'a> {
+    pub source: &'a str,
+    pub inputs: &'a [Tensor],
+    pub outputs: &'a [Tensor],
+}
+
+impl Run<'_> {
+    /// Checks the start, middle and end of each axis, or everything if there are no `axes`. It
+    /// gives the greatest share of an output's elements for which the bounds were too wide to tell.
+    pub fn check(&self, axes: &[Independent]) -> Result<f64> {
+        let graph = parse(self.source)?;
+        let unchecked = match axes {
+            [] => vec![self.check_window(&graph, 0, 0, |_| true)?],
+            axes => {
+                axes.iter().map(|axis| self.check_along(&graph, axis)).collect::<Result<_>>()?
+            }
+        };
+        Ok(unchecked.into_iter().fold(0.0, f64::max))
+    }
+
+    fn check_along(&self, whole: &Graph, axis: &Independent) -> Result<f64> {
+        let graph = parse(&windowed(self.source, whole, axis)?)?;
+        let mut dims = Vec::new();
+        graph.bind(self.inputs.iter().map(|input| (input.dtype(), input.shape())), &mut dims)?;
+        let extent =
+            dims[graph.dims().get_index_of(WINDOW).context("no input is sampled")?] as usize;
+        let sizes = graph.nodes().map(|(value, _)| graph.extents(value, &dims).product::<usize>());
+        let length = (SAMPLE_ELEMENTS * extent / sizes.fold(1, usize::max)).clamp(1, extent);
+        let mut starts = vec![0, (extent - length) / 2, extent - length];
+        starts.dedup();
+        let wanted = |name: &str| axis.outputs.contains(&name);
+        starts.into_iter().try_fold(0.0, |unchecked: f64, start| {
+            let share = self.check_window(&graph, start, extent - length, wanted);
+            Ok(unchecked.max(share.with_context(|| format!("in the sample from {start}"))?))
+        })
+    }
+
+    /// Checks the `wanted` outputs, with every sampled axis cut to begin at `start` and to be
+    /// `shorter` by so much.
+    fn check_window(
+        &self,
+        graph: &Graph,
+        start: usize,
+        shorter: usize,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<f64> {
+        let sample = |value: Value, tensor: &Tensor| {
+            let sampled = |dim: &Dim| dim.any_var(|name| &**name == WINDOW);
+            match graph.ty(value).shape.iter().position(sampled) {
+                Some(axis) => {
+                    tensor.slice(axis, start..start + tensor.shape()[axis] - shorter)?.download()
+                }
+                None => tensor.download(),
+            }
+        };
+        let inputs =
+            graph.inputs().values().zip(self.inputs).map(|(&value, input)| sample(value, input));
+        let references = evaluate(graph, &inputs.collect::<Result<Vec<_>, _>>()?)?;
+        let outputs = graph.outputs().iter().zip(self.outputs).zip(references);
+        let mut shares = Vec::new();
+        for (((name, &value), output), reference) in
+            outputs.filter(|(((name, _), _), _)| wanted(name))
+        {
+            reference
+                .check(&sample(value, output)?)
+                .with_context(|| format!("`{name}` is wrong"))?;
+            shares.push(reference.unchecked_share());
+        }
+        ensure!(!shares.is_empty(), "no output is checked");
+        Ok(shares.into_iter().fold(0.0, f64::max))
+    }
+}
+
+/// The program with its inputs declared to have any extent along `axis`.
+pub fn windowed(source: &str, whole: &Graph, axis: &Independent) -> Result<String> {
+    let mut lines: Vec<Cow<str>> = Vec::new();
+    for (name, &value) in whole.inputs() {
+        let mut ty = whole.ty(value).clone();
+        if let Some(&(_, position)) = axis.inputs.iter().find(|(input, _)| *input == &**name) {
+            ty.shape[position] = Dim::var(Name::new(WINDOW)?);
+        }
+        lines.push(format!("input {name}: {ty}").into());
+    }
+    lines.extend(source.lines().filter(|line| !line.starts_with("input ")).map(Cow::from));
+    Ok(lines.join("\n"))
+}

@@ -1,0 +1,83 @@
+//! Kernweld's benchmarks. Each result is a line of JSON on standard output.
+
+mod check;
+mod dense;
+mod inputs;
+mod patterns;
+mod planning;
+mod report;
+mod sweep;
+mod symbolic;
+mod timing;
+mod workloads;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use kernweld::Device;
+use report::Report;
+use serde_json::json;
+
+/// Kernweld's benchmarks. Each result is a line of JSON.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    mode: Mode,
+    /// The device to run on. Only small programs are practical on the simulator.
+    #[arg(long, global = true, default_value = "cuda")]
+    device: String,
+    /// Leaves out this many cases, which an earlier process has reported.
+    #[arg(long, global = true, hide = true, default_value_t = 0, overrides_with = "resume")]
+    resume: usize,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Checks and times the dense workloads, or any .kw files.
+    Dense(dense::Arguments),
+    /// Times five patterns over widths from 1 to 2^20, against the copy bandwidth.
+    Sweep(sweep::Arguments),
+    /// Counts the variants that 1,000 row counts compile, and times them against fixed sizes.
+    Symbolic(symbolic::Arguments),
+    /// Times the planning of very large graphs. It needs no GPU.
+    Planning(planning::Arguments),
+}
+
+/// A device and its ceiling.
+struct Bench {
+    device: Device,
+    /// The copy bandwidth.
+    bytes_per_us: f64,
+}
+
+impl Bench {
+    fn open(name: &str, report: &mut Report) -> Result<Self> {
+        let device = Device::open(name)?;
+        let bytes_per_us = device.copy_bandwidth()? / 1e6;
+        report::print(json!({ "card": device.model(), "copy_gb_s": bytes_per_us / 1e3 }));
+        report.watch(&device);
+        Ok(Self { device, bytes_per_us })
+    }
+
+    /// The time to move `bytes` at the copy bandwidth.
+    fn floor_us(&self, bytes: usize) -> f64 {
+        bytes as f64 / self.bytes_per_us
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    // SAFETY: There is no other thread yet. A cold compile must not find the driver's own cache.
+    unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
+    let Arguments { mode, device, resume } = Arguments::parse();
+    let report = &mut Report::new(resume);
+    match mode {
+        Mode::Dense(arguments) => dense::run(&arguments, &Bench::open(&device, report)?, report),
+        Mode::Sweep(arguments) => sweep::run(&arguments, &Bench::open(&device, report)?, report)?,
+        Mode::Symbolic(arguments) => {
+            symbolic::run(&arguments, &Bench::open(&device, report)?, report)
+        }
+        Mode::Planning(arguments) => planning::run(&arguments, report),
+    }
+    Ok(report.status())
+}
