@@ -23,6 +23,8 @@ mod memory;
 mod sizes;
 mod stream;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod timing;
 
 pub use blueprint::{Blueprint, Stage, emit, explain};

@@ -1,0 +1,194 @@
+//! A driver that runs nothing and records everything.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use kernweld_ir::{Kernel, Target};
+use parking_lot::Mutex;
+
+use crate::driver::{Address, Card, Dispatch, Driver, Handle, Object};
+use crate::{Device, Error, Result};
+
+pub const MEMORY: usize = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asked {
+    Allocate,
+    Free,
+    Zero,
+    Copy,
+    Wait { stream: Handle, on: Handle },
+    Synchronize,
+    Compile,
+    Load,
+    Launch { stream: Handle, function: Handle },
+    Destroy(Object),
+    Replay,
+}
+
+pub struct Fake {
+    card: Card,
+    pub error_flag: AtomicU32,
+    pub refuses_launches: AtomicBool,
+    /// Streams, events, modules and graphs that are not yet destroyed.
+    pub objects: AtomicUsize,
+    pub allocations: Mutex<HashMap<Address, usize>>,
+    next: AtomicUsize,
+    /// The stream on which each event was recorded.
+    events: Mutex<HashMap<Handle, Handle>>,
+    log: Mutex<Vec<Asked>>,
+}
+
+impl Fake {
+    pub fn open() -> (Device, Arc<Self>) {
+        Self::open_with(Target::SM_90, "fake 1")
+    }
+
+    pub fn open_with(target: Target, toolchain: &str) -> (Device, Arc<Self>) {
+        let (name, model) = ("fake".to_owned(), "recorder".to_owned());
+        let (memory, toolchain) = (Some(MEMORY), Some(toolchain.to_owned()));
+        let fake = Arc::new(Self {
+            card: Card { name, model, target, memory, toolchain, error_flag: 8 },
+            error_flag: AtomicU32::new(0),
+            refuses_launches: AtomicBool::new(false),
+            objects: AtomicUsize::new(0),
+            allocations: Mutex::default(),
+            next: AtomicUsize::new(1),
+            events: Mutex::default(),
+            // With room to spare, so that recording is not counted as the runtime allocating.
+            log: Mutex::new(Vec::with_capacity(1 << 16)),
+        });
+        (Device::new(Box::new(fake.clone())).unwrap().with_cache(None), fake)
+    }
+
+    /// What has been asked since the last look.
+    pub fn take(&self) -> Vec<Asked> {
+        let mut log = self.log.lock();
+        let taken = log.clone();
+        log.clear();
+        taken
+    }
+
+    /// How often one thing has been asked since the last look.
+    pub fn count(&self, wanted: Asked) -> usize {
+        self.take().into_iter().filter(|&asked| asked == wanted).count()
+    }
+
+    fn note(&self, asked: Asked) -> Result<()> {
+        self.log.lock().push(asked);
+        Ok(())
+    }
+
+    fn create(&self) -> Handle {
+        self.objects.fetch_add(1, Ordering::Relaxed);
+        Handle(self.next.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn binary(&self, kernel: &Kernel) -> Vec<u8> {
+        format!("{:?} {} {kernel}", self.card.toolchain, self.card.target).into_bytes()
+    }
+}
+
+impl Driver for Arc<Fake> {
+    fn card(&self) -> &Card {
+        &self.card
+    }
+
+    fn error_flag(&self) -> &AtomicU32 {
+        &self.error_flag
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        Ok(self.create())
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        Ok(self.create())
+    }
+
+    unsafe fn destroy(&self, object: Object, _: Handle) -> Result<()> {
+        self.objects.fetch_sub(1, Ordering::Relaxed);
+        if object == Object::Event { Ok(()) } else { self.note(Asked::Destroy(object)) }
+    }
+
+    unsafe fn synchronize(&self, _: Handle) -> Result<()> {
+        self.note(Asked::Synchronize)
+    }
+
+    unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()> {
+        self.events.lock().insert(event, stream);
+        Ok(())
+    }
+
+    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
+        self.note(Asked::Wait { stream, on: self.events.lock()[&event] })
+    }
+
+    unsafe fn elapsed(&self, _: Handle, _: Handle) -> Result<Duration> {
+        Ok(Duration::ZERO)
+    }
+
+    unsafe fn allocate(&self, _: Handle, bytes: usize) -> Result<Address> {
+        let mut allocations = self.allocations.lock();
+        if allocations.values().sum::<usize>() + bytes > MEMORY {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        let address = (self.next.fetch_add(1, Ordering::Relaxed) * MEMORY) as Address;
+        allocations.insert(address, bytes);
+        self.note(Asked::Allocate).map(|()| address)
+    }
+
+    unsafe fn free(&self, _: Handle, address: Address) -> Result<()> {
+        self.allocations.lock().remove(&address).expect("a block is freed once");
+        self.note(Asked::Free)
+    }
+
+    unsafe fn zero(&self, _: Handle, _: Address, _: usize) -> Result<()> {
+        self.note(Asked::Zero)
+    }
+
+    unsafe fn copy(&self, _: Handle, _: Address, _: Address, _: usize) -> Result<()> {
+        self.note(Asked::Copy)
+    }
+
+    unsafe fn upload(&self, _: Handle, _: Address, _: &[u8]) -> Result<()> {
+        self.note(Asked::Copy)
+    }
+
+    unsafe fn download(&self, _: Handle, _: &mut [u8], _: Address) -> Result<()> {
+        self.note(Asked::Copy)
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Vec<u8>> {
+        self.note(Asked::Compile).map(|()| self.binary(kernel))
+    }
+
+    unsafe fn load(&self, kernel: &Kernel, binary: &[u8]) -> Result<(Handle, Handle)> {
+        assert_eq!(binary, self.binary(kernel), "a stale or damaged binary reached the driver");
+        let module = self.create();
+        self.note(Asked::Load).map(|()| (module, module))
+    }
+
+    unsafe fn launch(&self, stream: Handle, dispatch: Dispatch) -> Result<()> {
+        if self.refuses_launches.load(Ordering::Relaxed) {
+            return Err(Error::Driver { call: "launch", status: "a refusal".to_owned() });
+        }
+        // Gives another thread the chance to get between two launches.
+        std::thread::yield_now();
+        self.note(Asked::Launch { stream, function: dispatch.function })
+    }
+
+    unsafe fn begin_capture(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn end_capture(&self, _: Handle) -> Result<Handle> {
+        Ok(self.create())
+    }
+
+    unsafe fn replay(&self, _: Handle, _: Handle) -> Result<()> {
+        self.note(Asked::Replay)
+    }
+}
