@@ -148,6 +148,11 @@ impl Blueprint {
                 Ok(kernels.iter().map(Kernel::to_string).collect::<Vec<_>>().join("\n"))
             }
             (Stage::Ptx, Arch::Sm(_)) => Ok(kernweld_codegen_ptx::emit(kernels, target)?),
+            #[cfg(feature = "amdgpu")]
+            (Stage::Llvm, Arch::Gfx(_)) => Ok(kernweld_codegen_amdgcn::llvm_ir(kernels, target)?),
+            #[cfg(feature = "amdgpu")]
+            (Stage::Asm, Arch::Gfx(_)) => Ok(kernweld_codegen_amdgcn::assembly(kernels, target)?),
+            #[cfg(not(feature = "amdgpu"))]
             (Stage::Llvm | Stage::Asm, Arch::Gfx(_)) => Err(Error::NoAmdBackEnd),
             (stage, arch) => Err(Error::ForeignStage { stage, arch }),
         }

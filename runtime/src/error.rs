@@ -56,6 +56,9 @@ pub enum Error {
     InvalidKernel(#[from] VerifyError),
     #[error(transparent)]
     Ptx(#[from] kernweld_codegen_ptx::Error),
+    #[cfg(feature = "amdgpu")]
+    #[error(transparent)]
+    Amdgcn(#[from] kernweld_codegen_amdgcn::Error),
     #[error("kernel `{kernel}` did not compile: {log}")]
     Compile { kernel: String, log: String },
     #[error("cannot use the cache at {}: {cause}", path.display())]

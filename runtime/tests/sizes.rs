@@ -19,7 +19,8 @@ fn open_dimensions_make_large_tensors() {
 fn requirements_come_before_size_and_alignment() {
     let prefix = |whole: &str, length: &str, given| {
         let slice = format!("slice(x, axis=0, start=0, length={length}, step=1)");
-        choose(&format!("input z: f32[m]\ninput x: f32[{whole}]\noutput y = {slice}"), given).unwrap()
+        choose(&format!("input z: f32[m]\ninput x: f32[{whole}]\noutput y = {slice}"), given)
+            .unwrap()
     };
     assert_eq!(prefix("7", "m", &[]), [7]);
     assert_eq!(prefix("1000", "m", &[]), [992]);
