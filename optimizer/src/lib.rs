@@ -1,16 +1,32 @@
 //! Compiles a [`Graph`] to a [`Plan`] of kernel launches.
 //!
+//! | Step | From | To |
+//! |---|---|---|
+//! | `simplify` | a graph | a graph of primitives |
+//! | `fuse` | that graph | regions: scalar expressions over boxes of coordinates |
+//! | `schedule` | a region | plain parameters that share its points among threads |
+//! | `lower` | a schedule | a kernel, with `element` and `math` for single numbers |
+//! | `plan` | all regions | launches in order, batched, with memory for temporaries |
+//!
 //! Compiling is a pure function of the graph, the [`Options`], the [`Target`] and the class of the
 //! call's [`Signature`]. It needs no GPU.
 
+mod buffers;
 mod element;
+mod fuse;
+mod index;
+mod lower;
 mod math;
 mod options;
 mod plan;
+mod region;
+mod schedule;
+mod simplify;
+mod sizes;
 
 use kernweld_ir::{Graph, Target};
 
-pub use options::Options;
+pub use options::{Options, Tuning};
 pub use plan::{
     Boundary, Explanation, Launch, LaunchReport, Layout, Passing, Patch, Plan, PlanError, Resolved,
     Signature, Source, Strides,
@@ -20,12 +36,13 @@ pub use plan::{
 #[derive(Clone, Debug)]
 pub struct Program {
     graph: Graph,
+    options: Options,
 }
 
 impl Program {
     /// Expands composites, shares repeated work and drops dead code.
-    pub fn new(graph: &Graph, _options: &Options) -> Self {
-        Self { graph: graph.clone() }
+    pub fn new(graph: &Graph, options: &Options) -> Self {
+        Self { graph: simplify::simplify(graph), options: options.clone() }
     }
 
     /// The simplified graph. It has the inputs, outputs and dimensions of the original, but only
@@ -35,7 +52,11 @@ impl Program {
     }
 
     /// Fuses, schedules and lowers the program for all calls in the class of `signature`.
-    pub fn plan(&self, _target: &Target, _signature: &Signature) -> Result<Plan, PlanError> {
-        unimplemented!("the planner")
+    pub fn plan(&self, target: &Target, signature: &Signature) -> Result<Plan, PlanError> {
+        plan::make(&self.graph, target, &self.options, signature)
     }
+}
+
+pub(crate) fn knob(name: &str, default: u32) -> u32 {
+    std::env::var(format!("KW_{name}")).map_or(default, |text| text.parse().unwrap())
 }

@@ -12,10 +12,46 @@ pub struct Options {
     /// Computes every index in 64 bits, as tensors past 2^31 elements need, so that small tests
     /// reach that code.
     pub wide_indices: bool,
+    /// The numbers that schedulers aim for.
+    pub tuning: Tuning,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { fast_math: false, fuse: true, wide_indices: false }
+        Self { fast_math: false, fuse: true, wide_indices: false, tuning: Tuning::default() }
+    }
+}
+
+/// The numbers that schedulers aim for. They change speed and the order of sums, and nothing else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tuning {
+    /// Threads in a block.
+    pub(crate) threads: u32,
+    /// Bytes of loads that each thread has in flight.
+    pub(crate) bytes_per_thread: u32,
+    /// Threads in the largest team that takes a row in one step.
+    pub(crate) longest_team: u32,
+    /// Bytes of a long row that each block of a cluster keeps.
+    pub(crate) kept_bytes: u32,
+    /// How many times the use of shared memory has been halved.
+    pub(crate) thrift: u32,
+}
+
+impl Tuning {
+    /// Smaller blocks and tiles, for a kernel that would not fit in shared memory otherwise.
+    pub(crate) fn thriftier(self, lanes: u32) -> Self {
+        Self { threads: (self.threads / 2).max(lanes), thrift: self.thrift + 1, ..self }
+    }
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            threads: crate::knob("threads", 256),
+            bytes_per_thread: crate::knob("bytes", 64),
+            longest_team: crate::knob("team", 512),
+            kept_bytes: crate::knob("kept", 48) << 10,
+            thrift: 0,
+        }
     }
 }

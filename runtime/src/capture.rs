@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernweld_optimizer::Resolved;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -79,23 +78,23 @@ impl Capture {
         *strongest = access.max(*strongest);
     }
 
-    /// Zeroed memory of the replay's own, as large as any step needs.
-    fn reserve(&mut self, need: impl Fn(&Resolved) -> usize) -> Result<Arc<Buffer>> {
-        let bytes = self.steps.iter().map(|step| need(&step.call.resolved)).max().unwrap_or(0);
-        let buffer = Arc::new(Buffer::new(self.stream.lane().allocate(bytes)?.zeroed()?, bytes));
+    /// Scratch memory of the replay's own, as large as any step needs.
+    fn reserve_scratch(&mut self) -> Result<Arc<Buffer>> {
+        let bytes =
+            self.steps.iter().map(|step| step.call.resolved.scratch_bytes).max().unwrap_or(0);
+        let buffer = Arc::new(Buffer::new(self.stream.lane().allocate(bytes)?, bytes));
         self.keep(&buffer, Access::Write);
         Ok(buffer)
     }
 
     /// Builds the CUDA or HIP graph of the recorded calls.
     pub fn finish(mut self) -> Result<Replay> {
-        let scratch = self.reserve(|resolved| resolved.scratch_bytes)?.address();
-        let counters = self.reserve(|resolved| resolved.counter_bytes)?.address();
+        let scratch = self.reserve_scratch()?.address();
         let context = self.stream.lane().context();
         // A stream of its own keeps other threads' calls out of the graph.
         let recorder = Owned::stream(context)?;
         let (driver, stream) = (&*context.driver, recorder.handle());
-        let mut site = Site { driver, stream, scratch, counters, arguments: &mut Vec::new() };
+        let mut site = Site { driver, stream, scratch, arguments: &mut Vec::new() };
         // SAFETY: Each step was checked when it was recorded, and nothing runs until a replay,
         // which holds the modules and acquires every buffer. The graph is new.
         let graph = unsafe {

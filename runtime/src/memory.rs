@@ -138,10 +138,6 @@ impl Block {
         self.address
     }
 
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     pub fn zeroed(self) -> Result<Self> {
         if self.size > 0 {
             // SAFETY: The range is the block, which is freed in this stream's order.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::call::{Call, Overlaps, Site, Staged};
 use crate::context::Context;
-use crate::memory::{Access, Block, Lane};
+use crate::memory::{Access, Lane};
 use crate::tensor::Geometry;
 use crate::{Argument, Executable, Result, Tensor};
 
@@ -26,7 +26,6 @@ pub struct Stream {
 #[derive(Default)]
 struct Workspace {
     /// All zero between calls.
-    counters: Option<Block>,
     arguments: Vec<u8>,
     overlaps: Overlaps,
 }
@@ -140,23 +139,15 @@ impl Stream {
         lane.context().check_indices()?;
         self.acquire_inputs(inputs)?;
         let scratch = lane.allocate(resolved.scratch_bytes)?;
-        // A call that fails halfway may leave counters set, so only success puts them back.
-        let counters = match workspace.counters.take() {
-            Some(counters) if counters.size() >= resolved.counter_bytes => counters,
-            _ => lane.allocate(resolved.counter_bytes)?.zeroed()?,
-        };
         let mut site = Site {
             driver: lane.driver(),
             stream: lane.handle(),
             scratch: scratch.address(),
-            counters: counters.address(),
             arguments: &mut workspace.arguments,
         };
         // SAFETY: The arguments are as this function asks, and every buffer and block is freed
         // only after this lane's work.
-        unsafe { call.launch(&mut site, inputs, outputs, before_launch)? };
-        workspace.counters = Some(counters);
-        Ok(())
+        unsafe { call.launch(&mut site, inputs, outputs, before_launch) }
     }
 }
 

@@ -1,6 +1,14 @@
 //! Why a plan is as it is. Values are those of the [simplified graph](crate::Program::graph).
 
+use std::collections::BTreeSet;
+
 use kernweld_ir::graph::Value;
+
+use super::{Plan, Signature};
+use crate::buffers::Buffers;
+use crate::index::Index;
+use crate::region::{Region, Site};
+use crate::schedule::{SHARE, Schedule};
 
 /// A plan's launches and the reasons between them, at the sizes of one call.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,4 +53,82 @@ pub struct Boundary {
     pub bytes: u64,
     /// Why they stay apart, in words.
     pub reason: String,
+}
+
+/// A [`LaunchReport`] whose sizes are still open.
+#[derive(Clone, Debug)]
+pub(super) struct Notes {
+    computes: BTreeSet<Value>,
+    /// What is read and what is written: the values, and the bytes.
+    traffic: [(BTreeSet<Value>, Index); 2],
+    schedule: String,
+    instructions: u32,
+    registers: u32,
+}
+
+impl Notes {
+    pub fn new(schedule: &Schedule, members: usize) -> Self {
+        let nest = &schedule.nest;
+        let batch =
+            if members > 1 { format!("; {members} tensors in one launch") } else { String::new() };
+        Self {
+            computes: BTreeSet::new(),
+            traffic: [(); 2].map(|()| (BTreeSet::new(), Index::ZERO)),
+            schedule: format!("{schedule}{batch}"),
+            instructions: nest.instructions(nest.all_axes()).ceil() as u32,
+            registers: schedule.data_registers(),
+        }
+    }
+
+    /// Adds a member that computes `nest`, with partial results from `shares` blocks.
+    pub fn add(&mut self, nest: &Region, shares: &Index, computed: &[Value], buffers: &Buffers) {
+        self.computes.extend(computed);
+        let mut touches: Vec<_> = nest.touches().collect();
+        touches.sort_by_key(|touch| touch.buffer);
+        for touches in touches.chunk_by(|a, b| a.buffer == b.buffer) {
+            let buffer = &buffers[touches[0].buffer];
+            let extent = |axis| if axis == SHARE { shares } else { &nest.extents[axis] };
+            let elements: Index =
+                touches.iter().map(|t| t.axes.iter().map(extent).product::<Index>()).sum();
+            // Caches absorb whatever one kernel reads twice.
+            let bytes = elements.lesser(&buffer.elements) * buffer.dtype.bytes() as i64;
+            let (values, total) =
+                &mut self.traffic[usize::from(matches!(touches[0].site, Site::Store(_)))];
+            values.insert(buffer.value);
+            *total = &*total + bytes;
+        }
+    }
+}
+
+impl Plan {
+    /// Describes the launches for an accepted `signature`.
+    pub fn explain(&self, signature: &Signature) -> Explanation {
+        let listed = |values: &BTreeSet<Value>| values.iter().copied().collect();
+        let launches = self.steps.iter().map(|step| {
+            let Notes { computes, traffic: [read, written], schedule, instructions, registers } =
+                &step.notes;
+            LaunchReport {
+                computes: listed(computes),
+                reads: listed(&read.0),
+                writes: listed(&written.0),
+                schedule: schedule.clone(),
+                bytes_read: signature.eval(&read.1) as u64,
+                bytes_written: signature.eval(&written.1) as u64,
+                instructions: *instructions,
+                registers: *registers,
+            }
+        });
+        let boundaries = self.refused.iter().map(|refused| Boundary {
+            first: refused.first,
+            second: refused.second,
+            bytes: signature.eval(&self.buffers[refused.shared].bytes()) as u64,
+            reason: refused.why.to_string(),
+        });
+        let temporary_bytes = self.slot_bytes(signature).fold(0, usize::saturating_add) as u64;
+        Explanation {
+            launches: launches.collect(),
+            boundaries: boundaries.collect(),
+            temporary_bytes,
+        }
+    }
 }

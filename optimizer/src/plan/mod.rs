@@ -1,14 +1,24 @@
 //! The compiler's result: kernels, and how to launch them for a class of calls.
 
 mod explanation;
+mod make;
+mod overwrite;
+mod queue;
 mod resolved;
+mod scratch;
 mod signature;
+mod task;
 
-use kernweld_ir::Kernel;
+use kernweld_ir::{Kernel, Target};
 
 pub use explanation::{Boundary, Explanation, LaunchReport};
+pub(crate) use make::make;
 pub use resolved::{Launch, Patch, Resolved, Source};
 pub use signature::{Layout, Passing, Signature, Strides};
+
+use crate::buffers::Buffers;
+use crate::fuse::Refused;
+use crate::sizes::Guard;
 
 /// A call that the target cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,13 +26,28 @@ pub use signature::{Layout, Passing, Signature, Strides};
 pub enum PlanError {
     #[error("a launch needs {blocks} blocks, and the target's limit is {limit}")]
     TooManyBlocks { blocks: i64, limit: u32 },
+    #[error("a kernel needs more than the target's {limit} bytes of shared memory")]
+    TooLittleSharedMemory { limit: u32 },
+    #[error(
+        "a kernel needs {bytes} bytes of arguments, and a launch carries {}; make some of its \
+         strided tensors contiguous",
+        Target::MAX_PARAM_BYTES
+    )]
+    TooManyArguments { bytes: usize },
 }
 
 /// Kernels and launches for every call in one class. The classes of a program do not overlap, so
 /// the plan that a call gets never depends on the calls before it.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    target: Target,
+    guards: Vec<Guard>,
     kernels: Vec<Kernel>,
+    steps: Vec<resolved::Step>,
+    slots: Vec<scratch::Slot>,
+    overwrites: overwrite::Overwrites,
+    buffers: Buffers,
+    refused: Vec<Refused>,
 }
 
 impl Plan {
@@ -32,27 +57,13 @@ impl Plan {
     }
 
     /// Whether `signature` is in this plan's class. It does not allocate.
-    pub fn accepts(&self, _signature: &Signature) -> bool {
-        unimplemented!("the planner")
-    }
-
-    /// Fills `resolved` with the launches for an accepted `signature`, reusing its memory.
-    pub fn resolve(
-        &self,
-        _signature: &Signature,
-        _resolved: &mut Resolved,
-    ) -> Result<(), PlanError> {
-        unimplemented!("the planner")
+    pub fn accepts(&self, signature: &Signature) -> bool {
+        self.guards.iter().all(|guard| guard.holds(signature))
     }
 
     /// Whether `output` may be the very memory of `input`: the same address, element size, shape
     /// and strides. Any other overlap with an output is unsafe.
-    pub fn may_overwrite(&self, _output: usize, _input: usize) -> bool {
-        false
-    }
-
-    /// Describes the launches for an accepted `signature`.
-    pub fn explain(&self, _signature: &Signature) -> Explanation {
-        unimplemented!("the planner")
+    pub fn may_overwrite(&self, output: usize, input: usize) -> bool {
+        self.overwrites.allows(output, input)
     }
 }

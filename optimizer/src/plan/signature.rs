@@ -3,6 +3,8 @@
 use kernweld_ir::Graph;
 use smallvec::SmallVec;
 
+use crate::index::{Index, Port, Symbol, Var};
+
 /// The distance in elements between neighbours along each axis.
 pub type Strides = SmallVec<[i64; 6]>;
 
@@ -61,6 +63,32 @@ impl Signature {
             dims: dims.to_vec(),
             inputs: graph.inputs().values().map(passing).collect(),
             outputs: graph.outputs().values().copied().map(layout).collect(),
+        }
+    }
+
+    pub(crate) fn eval(&self, size: &Index) -> i64 {
+        size.eval(&|var| match *var {
+            Var::Symbol(Symbol::Dim(position)) => self.dims[position as usize],
+            Var::Symbol(Symbol::ByValue(input)) => {
+                (self.inputs[input as usize] == Passing::Value).into()
+            }
+            Var::Symbol(Symbol::Stride(port, axis)) => {
+                self.layout(port).map_or(0, |l| l.strides[usize::from(axis)])
+            }
+            Var::Symbol(Symbol::Misalignment(port, bytes)) => {
+                self.layout(port).map_or(0, |l| l.misalignment / bytes).into()
+            }
+            other => unreachable!("{other:?} is no part of a size"),
+        })
+    }
+
+    fn layout(&self, port: Port) -> Option<&Layout> {
+        match port {
+            Port::Output(output) => Some(&self.outputs[output as usize]),
+            Port::Input(input) => match &self.inputs[input as usize] {
+                Passing::Tensor(layout) => Some(layout),
+                Passing::Value => None,
+            },
         }
     }
 }

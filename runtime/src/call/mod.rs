@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use argument::{Argument, Input};
 pub use form::Form;
 use kernweld_ir::{Graph, Name};
-use kernweld_optimizer::{Plan, Resolved, Source};
+use kernweld_optimizer::{Layout, Plan, Resolved, Source};
 pub use overlap::{Overlaps, Staged};
 
 use crate::cache::Module;
@@ -37,7 +37,6 @@ pub struct Site<'a> {
     pub driver: &'a dyn Driver,
     pub stream: Handle,
     pub scratch: Address,
-    pub counters: Address,
     /// Room to put a launch's arguments together.
     pub arguments: &'a mut Vec<u8>,
 }
@@ -52,7 +51,7 @@ impl Call {
     /// # Safety
     ///
     /// The arguments fit the form, and [`Overlaps`] finds none in danger. The site is on the
-    /// modules' device, with the scratch memory and the zeroed counters that the launches need.
+    /// modules' device, with the scratch memory that the launches need.
     /// All of that memory stays allocated until the work is done.
     pub unsafe fn launch(
         &self,
@@ -61,6 +60,7 @@ impl Call {
         outputs: &[impl Borrow<Tensor>],
         mut before_launch: impl FnMut() -> Result<()>,
     ) -> Result<()> {
+        let aligned = |tensor: &Tensor| tensor.address() & !(Layout::ALIGNMENT as Address - 1);
         for launch in &self.resolved.launches {
             let arguments = &mut *site.arguments;
             arguments.clone_from(&launch.arguments);
@@ -68,15 +68,14 @@ impl Call {
                 let slot = &mut arguments[patch.at..];
                 let address = match patch.source {
                     Source::Input(input) | Source::Value(input) => match inputs[input].as_input() {
-                        Input::Tensor(tensor) => tensor.address(),
+                        Input::Tensor(tensor) => aligned(tensor),
                         Input::Value(value) => {
                             slot[..value.bytes().len()].copy_from_slice(value.bytes());
                             continue;
                         }
                     },
-                    Source::Output(output) => outputs[output].borrow().address(),
+                    Source::Output(output) => aligned(outputs[output].borrow()),
                     Source::Scratch(offset) => site.scratch + offset as u64,
-                    Source::Counters(offset) => site.counters + offset as u64,
                     Source::ErrorFlag => site.driver.card().error_flag,
                 };
                 slot[..size_of::<Address>()].copy_from_slice(&address.to_le_bytes());

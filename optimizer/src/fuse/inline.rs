@@ -1,0 +1,187 @@
+//! Turns an element of a graph's value into nodes of a region, back to the nearest roots.
+
+use std::rc::Rc;
+
+use kernweld_ir::graph::{Func, Op, Slice, Value};
+use kernweld_ir::{DType, Number};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::statements::{Context, Home};
+use crate::index::{Index, Var, flatten, unflatten};
+use crate::region::{Id, Region, Term};
+
+/// An element of a value. Where `guard` fails, its coordinates may be out of range.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Element {
+    value: Value,
+    at: Rc<[Index]>,
+    guard: Option<Id>,
+}
+
+/// An element that has to be built before the one that asked for it.
+type Missing = Element;
+
+/// Builds one statement.
+pub(super) struct Inliner<'a> {
+    context: &'a Context<'a>,
+    pub region: Region,
+    built: FxHashMap<Element, Id>,
+    /// The values that have been computed rather than loaded.
+    pub computed: Vec<Value>,
+}
+
+impl<'a> Inliner<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        let (region, built) = Default::default();
+        Self { context, region, built, computed: Vec::new() }
+    }
+
+    /// The element of `value` at `at`: loaded if the value has a home, and otherwise computed.
+    pub fn element(&mut self, value: Value, at: &[Index]) -> Id {
+        self.guarded_element(value, at, None)
+    }
+
+    /// As [`Inliner::element`], for coordinates that are in range only where `guard` holds.
+    pub fn guarded_element(&mut self, value: Value, at: &[Index], guard: Option<Id>) -> Id {
+        // Chains of values can be longer than the call stack is deep.
+        let wanted = Element { value, at: at.into(), guard };
+        let mut pending = vec![wanted.clone()];
+        while let Some(element) = pending.pop() {
+            match self.build(&element) {
+                Ok(id) => drop(self.built.insert(element, id)),
+                Err(missing) => pending.extend([element, missing]),
+            }
+        }
+        self.built[&wanted]
+    }
+
+    /// Makes an integer a position along an axis of `extent`.
+    pub fn lookup(&mut self, index: Id, extent: &Index, guard: Option<Id>) -> Id {
+        let operands: SmallVec<[_; 2]> = [index].into_iter().chain(guard).collect();
+        self.region.add(Term::Lookup(extent.clone()), &operands, DType::I64)
+    }
+
+    fn get(&self, element: Element) -> Result<Id, Missing> {
+        self.built.get(&element).copied().ok_or(element)
+    }
+
+    fn build(&mut self, element: &Element) -> Result<Id, Missing> {
+        let context = self.context;
+        let dtype = context.graph.ty(element.value).dtype;
+        match context.home(element.value) {
+            // No one asks for an element of an empty tensor except where a guard fails.
+            _ if context.is_empty(element.value) => Ok(self.region.constant(dtype, Number::Int(0))),
+            Some(Home::Argument(buffer)) => Ok(self.region.add(Term::Argument(buffer), &[], dtype)),
+            Some(Home::Memory(buffer)) => {
+                let offset = context.buffers[buffer].offset(&element.at);
+                let guard =
+                    element.guard.filter(|_| element.at.iter().any(|at| *at != Index::ZERO));
+                Ok(self.region.add(Term::Load(buffer, offset), guard.as_slice(), dtype))
+            }
+            None => {
+                let id = self.compute(element)?;
+                self.computed.push(element.value);
+                Ok(id)
+            }
+        }
+    }
+
+    fn compute(&mut self, element: &Element) -> Result<Id, Missing> {
+        let Context { graph, sizes, .. } = *self.context;
+        let (node, at) = (graph.node(element.value), &element.at);
+        let view = |at: Vec<Index>| Element { value: node.operands[0], at: at.into(), ..*element };
+        let term = match &node.op {
+            Op::Constant(scalar) => Term::Constant(*scalar),
+            Op::Size(dim) => Term::Position(sizes.size(graph, dim)),
+            Op::Iota(_) => Term::Position(at[0].clone()),
+            Op::Map(Func::Real) => Term::Part(0),
+            Op::Map(Func::Imag) => Term::Part(1),
+            Op::Map(func) => Term::Map(*func),
+            Op::Cast(_) => Term::Cast,
+            Op::Broadcast(_) => return self.get(self.broadcast(node.operands[0], element)),
+            Op::Reshape(_) => {
+                let flat = flatten(at, self.context.shape(element.value));
+                let source = unflatten(&flat, self.context.shape(node.operands[0]));
+                return self.get(view(source.iter().map(|i| self.region.tidy(i, sizes)).collect()));
+            }
+            Op::Permute(order) => {
+                let mut source = at.to_vec();
+                order.iter().zip(at.iter()).for_each(|(&axis, at)| source[axis].clone_from(at));
+                return self.get(view(source));
+            }
+            Op::Slice(Slice { axis, start, step, .. }) => {
+                let mut source = at.to_vec();
+                source[*axis] = &at[*axis] * *step + sizes.size(graph, start);
+                return self.get(view(source));
+            }
+            Op::Concat { axis } => return self.choose(&node.operands, *axis, element),
+            Op::Gather { axis } => {
+                let index = self.get(self.broadcast(node.operands[1], element))?;
+                let extent = &self.context.shape(node.operands[0])[*axis];
+                let lookup = self.lookup(index, extent, element.guard);
+                let mut source = self.broadcast(node.operands[0], element).at.to_vec();
+                source[*axis] = Index::var(Var::Looked(lookup));
+                let found = self.get(view(source))?;
+                return Ok(self.keeping(found, lookup));
+            }
+            other => unreachable!("`{}` is expanded or is a root", other.name()),
+        };
+        let operands = node.operands.iter().map(|&value| self.get(self.broadcast(value, element)));
+        let operands: SmallVec<[_; 4]> = operands.collect::<Result<_, _>>()?;
+        Ok(self.region.add(term, &operands, node.ty.dtype))
+    }
+
+    /// The element of `operand` that broadcasting pairs with `element`.
+    fn broadcast(&self, operand: Value, element: &Element) -> Element {
+        let shape = self.context.shape(operand);
+        if shape == self.context.shape(element.value) {
+            return Element { value: operand, ..element.clone() };
+        }
+        let aligned = element.at[element.at.len() - shape.len()..].iter().zip(shape);
+        let at = aligned
+            .map(|(at, extent)| if *extent == Index::ONE { Index::ZERO } else { at.clone() });
+        Element { value: operand, at: at.collect(), guard: element.guard }
+    }
+
+    /// `found`, made to need `lookup` if it does not already, so that a bad index is reported even
+    /// where every index would give the same value.
+    fn keeping(&mut self, found: Id, lookup: Id) -> Id {
+        if self.region.needed_by([found], |id| id <= lookup)[lookup.index()] {
+            return found;
+        }
+        let is_valid = self.region.add(Term::Part(1), &[lookup], DType::Bool);
+        self.region.map(Func::Where, &[is_valid, found, found])
+    }
+
+    /// An element of a concatenation: that of whichever part it falls in.
+    fn choose(&mut self, parts: &[Value], axis: usize, element: &Element) -> Result<Id, Missing> {
+        let mut choices = Vec::new();
+        let mut position = element.at[axis].clone();
+        for &part in parts.iter().filter(|&&part| !self.context.is_empty(part)) {
+            let past = &position - &self.context.shape(part)[axis];
+            // The conditions for being at or after the part's start, and before its end.
+            let conditions = [Index::from(-1) - &position, past.clone()];
+            let known =
+                conditions.each_ref().map(|c| self.region.is_negative(c, self.context.sizes));
+            if !known.contains(&Some(false)) {
+                let open = conditions.into_iter().zip(known).filter(|(_, known)| known.is_none());
+                let open: SmallVec<[_; 2]> = open
+                    .map(|(c, _)| self.region.add(Term::Negative(c), &[], DType::Bool))
+                    .collect();
+                let all = open.iter().copied().chain(element.guard);
+                let guard = all.reduce(|a, b| self.region.map(Func::And, &[a, b]));
+                let mut at = element.at.to_vec();
+                at[axis] = if past == &position - 1 { Index::ZERO } else { position };
+                choices.push((guard, self.get(Element { value: part, at: at.into(), guard })?));
+            }
+            position = past;
+        }
+        let chosen = choices.into_iter().rev().reduce(|(_, later), (guard, earlier)| match guard {
+            Some(guard) => (None, self.region.map(Func::Where, &[guard, earlier, later])),
+            None => (None, earlier),
+        });
+        let dtype = self.context.graph.ty(element.value).dtype;
+        Ok(chosen.map_or_else(|| self.region.constant(dtype, Number::Int(0)), |(_, id)| id))
+    }
+}

@@ -1,0 +1,151 @@
+//! Groups the work of a simplified graph into regions, each of which becomes one kernel.
+//!
+//! 1. [`roots`] chooses the values that are not recomputed by their users.
+//! 2. [`statements`] makes each of them a region, with views turned into index expressions.
+//! 3. In the graph's order, each statement [merges](merge) with the regions that compute what it
+//!    reads, and then with those that read the same tensors, wherever a scheduler takes the result
+//!    and the [cost] model finds it faster.
+//!
+//! Regions form no cycle, and equal graphs give equal regions. The work for a statement is bounded,
+//! so the pass is linear in the graph.
+
+mod cost;
+mod groups;
+mod inline;
+mod merge;
+mod reduce;
+mod roots;
+mod scatter;
+mod statements;
+
+use kernweld_ir::graph::Value;
+use kernweld_ir::{Graph, Target};
+
+use crate::Options;
+use crate::buffers::{BufferId, Buffers};
+use crate::region::Region;
+use crate::schedule::{Pattern, Unschedulable};
+use crate::sizes::Sizes;
+use groups::{GroupId, Groups};
+
+/// Neighbours that a statement tries to merge with, of each kind.
+const MOST_CANDIDATES: usize = 8;
+
+/// Why two regions stay apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the second reads other elements than the first computes at the same point")]
+    OtherElements,
+    #[error("the second reads a tensor that several steps write")]
+    SeveralWriters,
+    #[error("another kernel has to run between them")]
+    Cycle,
+    #[error("one kernel would be too large")]
+    TooLarge,
+    #[error("it would repeat more work than it saves traffic")]
+    Recomputation,
+    #[error("the second also waits for several other kernels, and would hold the first back")]
+    Delay,
+    #[error(transparent)]
+    Schedule(#[from] Unschedulable),
+}
+
+/// A region, and the values of the graph that it computes.
+pub(crate) struct Fused {
+    pub region: Region,
+    pub computed: Vec<Value>,
+    /// The positions of the regions that must run after it.
+    pub consumers: Vec<usize>,
+}
+
+/// A merge that was tried and refused.
+#[derive(Clone, Debug)]
+pub(crate) struct Refused {
+    pub first: Value,
+    pub second: Value,
+    /// The tensor that both touch.
+    pub shared: BufferId,
+    pub why: Refusal,
+}
+
+pub(crate) struct Fusion {
+    /// In the order of the graph, which need not be an order to run them in.
+    pub regions: Vec<Fused>,
+    pub buffers: Buffers,
+    pub refused: Vec<Refused>,
+}
+
+pub(crate) fn fuse(graph: &Graph, sizes: &Sizes, target: &Target, options: &Options) -> Fusion {
+    let (statements, buffers) = statements::of(graph, sizes, options);
+    let groups = Groups::new(&statements, &buffers);
+    let mut fuser = Fuser { groups, buffers: &buffers, sizes, target };
+    let mut refused = Vec::new();
+    for statement in statements {
+        let (mut current, neighbours) = fuser.groups.add(statement, MOST_CANDIDATES);
+        let second = fuser.groups[current].root;
+        for (neighbour, shared) in neighbours.into_iter().filter(|_| options.fuse) {
+            let other = fuser.groups.find(neighbour);
+            match fuser.try_merge(other, current) {
+                Ok(merged) => current = merged,
+                Err(why) => refused.push((neighbour, current, second, shared, why)),
+            }
+        }
+    }
+    let groups = &mut fuser.groups;
+    let refused = refused.into_iter().filter_map(|(neighbour, current, second, shared, why)| {
+        let first = groups[neighbour].root;
+        (groups.find(neighbour) != groups.find(current)).then_some(Refused {
+            first,
+            second,
+            shared,
+            why,
+        })
+    });
+    let refused = refused.collect();
+    Fusion { regions: fuser.groups.into_regions(), refused, buffers }
+}
+
+struct Fuser<'a> {
+    groups: Groups,
+    buffers: &'a Buffers,
+    sizes: &'a Sizes<'a>,
+    target: &'a Target,
+}
+
+impl Fuser<'_> {
+    fn try_merge(&mut self, a: GroupId, b: GroupId) -> Result<GroupId, Refusal> {
+        if a == b {
+            return Ok(a);
+        }
+        let (first, second) = self.groups.in_order(a, b);
+        let (before, after) = (&self.groups[first].region, &self.groups[second].region);
+        let touches = before.touches().count() + after.touches().count();
+        let folds = before.folds().count() + after.folds().count();
+        if before.code() + after.code() > cost::MOST_CODE
+            || touches > cost::MOST_BUFFERS as usize
+            || folds > cost::MOST_FOLDS
+        {
+            return Err(Refusal::TooLarge);
+        }
+        let joining = self.groups.plan_join(first, second)?;
+        let mut region = merge::merge(before, after, self.sizes)?;
+        let is_needed = |buffer| self.buffers[buffer].port.is_some() || joining.is_read(buffer);
+        region.stores.retain(|store| is_needed(store.buffer));
+
+        let pattern = Pattern::of(&region, self.sizes)?;
+        let time = |region: &Region| {
+            Pattern::of(region, self.sizes).map_or(0.0, |p| region.time(p.varying(region)))
+        };
+        let (together, apart) = (region.time(pattern.varying(&region)), time(before) + time(after));
+        if together > apart {
+            return Err(Refusal::Recomputation);
+        }
+        // Kernels that wait for nothing can share a launch, which saves as much as this would.
+        let saves_only_a_launch = apart - together < 1.01 * cost::LAUNCH;
+        if saves_only_a_launch && joining.other_producers > 2 {
+            return Err(Refusal::Delay);
+        }
+        pattern.check_sizes(&region, self.sizes, self.target)?;
+        Ok(self.groups.join(joining, region))
+    }
+}

@@ -1,0 +1,171 @@
+//! Chooses the *roots*: the values that get a statement of their own. Every other value is
+//! recomputed inside the statements that use it.
+//!
+//! Walking back from the outputs, each value learns the distinct ways in which statements demand
+//! it. It is inlined if that computes each element about once, or if computing it again is cheaper
+//! than a trip through memory. A root costs nothing if its statement later shares a kernel with its
+//! users, so a close call makes one.
+
+use std::hash::BuildHasher;
+
+use kernweld_ir::Graph;
+use kernweld_ir::graph::{Node, Op, TensorType, Value};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::cost;
+use crate::sizes::{Sizes, estimate};
+
+/// Distinct demands that one value may be recomputed for.
+const MOST_DEMANDS: usize = 32;
+/// Parts of a concatenation that is read by choosing among them.
+pub(super) const MOST_CHOICES: usize = 4;
+/// Instructions in a scalar that every thread may work out for itself.
+const FREE_SCALAR: f64 = 120.0;
+/// Reshapes that one index may pass through, since each can multiply its length.
+const MOST_RESHAPES: u32 = 3;
+
+/// One way in which a statement reads a value.
+#[derive(Clone, Copy)]
+struct Demand {
+    root: Value,
+    /// A hash of the views on the way. Equal paths read at equal coordinates.
+    path: u64,
+    /// How many times the statement reads.
+    volume: f64,
+    reshapes: u32,
+}
+
+/// What computing one element from tensors in memory takes.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    instructions: f64,
+    bytes: f64,
+}
+
+/// How much a statement has grown.
+#[derive(Clone, Copy, Default)]
+struct Bulk {
+    code: u32,
+    operands: u32,
+}
+
+pub(super) fn choose(graph: &Graph, sizes: &Sizes, fuse: bool) -> Vec<bool> {
+    let count = |node: &Node| estimate(&sizes.size(graph, &node.ty.elements())).max(1.0);
+    let elements: Vec<f64> = graph.nodes().map(|(_, node)| count(node)).collect();
+    let weights = weights(graph, &elements);
+    let mut is_root = vec![false; elements.len()];
+    graph.outputs().values().for_each(|output| is_root[output.index()] = true);
+    let mut demands = vec![SmallVec::<[Demand; 1]>::new(); elements.len()];
+    let mut bulks = vec![Bulk::default(); elements.len()];
+
+    for (value, node) in graph.nodes().rev() {
+        if node.operands.is_empty() {
+            continue;
+        }
+        let (elements, weight) = (|value: Value| elements[value.index()], weights[value.index()]);
+        let mut own = std::mem::take(&mut demands[value.index()]);
+        let code = cost::code_of(graph, node);
+        let fits = |demand: &Demand| {
+            let bulk = bulks[demand.root.index()];
+            bulk.code + code <= cost::MOST_CODE / 2
+                && bulk.operands + node.operands.len() as u32 <= cost::MOST_BUFFERS / 2
+                && (demand.reshapes < MOST_RESHAPES || !node.op.is_view())
+        };
+        let is_free = elements(value) == 1.0 && weight.instructions <= FREE_SCALAR;
+        let is_worth_it = node.op.is_view()
+            || fuse && (is_free || pays(&own, elements(value), weight, node.ty.dtype.bytes()));
+        let is_few = own.len() <= MOST_DEMANDS || is_free;
+        is_root[value.index()] |=
+            !(can_inline(node) && is_worth_it && is_few && own.iter().all(fits));
+
+        if is_root[value.index()] {
+            let read = node.operands.iter().filter(|_| !can_inline(node));
+            let volume = read.map(|&operand| elements(operand)).fold(elements(value), f64::max);
+            own = [Demand { root: value, path: 0, volume, reshapes: 0 }].into();
+        }
+        for demand in own {
+            let bulk = &mut bulks[demand.root.index()];
+            (bulk.code, bulk.operands) = (bulk.code + code, bulk.operands.saturating_sub(1));
+            for (position, &operand) in node.operands.iter().enumerate() {
+                let onward = onward(graph, demand, node, position);
+                let known = &mut demands[operand.index()];
+                let is_same = |d: &Demand| (d.root, d.path) == (onward.root, onward.path);
+                if matches!(graph.node(operand).op, Op::Constant(_)) || known.iter().any(is_same) {
+                    continue;
+                }
+                bulk.operands += 1;
+                if known.len() <= MOST_DEMANDS {
+                    known.push(onward);
+                }
+            }
+        }
+    }
+    is_root
+}
+
+/// Whether an element of `node` follows from a few elements of its operands.
+fn can_inline(node: &Node) -> bool {
+    match node.op {
+        Op::Reduce { .. } | Op::Scan { .. } | Op::Scatter { .. } => false,
+        Op::Concat { .. } => node.operands.len() <= MOST_CHOICES,
+        _ => true,
+    }
+}
+
+/// What `demand` on `node` asks of its operand at `position`.
+fn onward(graph: &Graph, demand: Demand, node: &Node, position: usize) -> Demand {
+    let step = |step: u64| FxBuildHasher.hash_one((demand.path, step));
+    let operand = graph.ty(node.operands[position]);
+    let path = match &node.op {
+        Op::Map(_) | Op::Cast(_) if operand.shape == node.ty.shape || operand.rank() == 0 => {
+            demand.path
+        }
+        Op::Map(_) => step(FxBuildHasher.hash_one(&node.ty.shape)),
+        op => step(FxBuildHasher.hash_one((op, position))),
+    };
+    // A reshape that only adds or drops axes of one element leaves indices as they are.
+    let long = |ty: &TensorType| {
+        ty.shape.iter().filter(|dim| dim.as_constant() != Some(1)).cloned().collect::<Vec<_>>()
+    };
+    let regroups = matches!(node.op, Op::Reshape(_)) && long(operand) != long(&node.ty);
+    Demand { path, reshapes: demand.reshapes + u32::from(regroups), ..demand }
+}
+
+fn pays(demands: &[Demand], elements: f64, weight: Weight, bytes: usize) -> bool {
+    // What a broadcast reads again comes from the cache.
+    let reads: f64 = demands.iter().map(|demand| demand.volume.min(elements)).sum();
+    let uses: f64 = demands.iter().map(|demand| demand.volume).sum();
+    let inlined = cost::time(reads * weight.bytes, uses * weight.instructions);
+    let traffic = elements * weight.bytes + (elements + reads) * bytes as f64;
+    let stored = cost::time(traffic, elements * weight.instructions + uses);
+    // Each copy is also code, which chains of shared values would multiply.
+    let is_small = weight.instructions * demands.len() as f64 <= f64::from(cost::MOST_CODE / 8);
+    uses <= elements || is_small && inlined <= stored
+}
+
+fn weights(graph: &Graph, elements: &[f64]) -> Vec<Weight> {
+    let mut weights: Vec<Weight> = Vec::with_capacity(elements.len());
+    for (value, node) in graph.nodes() {
+        let mut weight = Weight { instructions: cost::instructions_of(graph, node), bytes: 0.0 };
+        if matches!(node.op, Op::Input(_)) || !can_inline(node) {
+            weight = Weight { instructions: 1.0, bytes: node.ty.dtype.bytes() as f64 };
+        } else {
+            for (position, operand) in node.operands.iter().enumerate() {
+                // A smaller operand is shared by many elements, which split its cost.
+                let share = (elements[operand.index()] / elements[value.index()]).min(1.0);
+                let is_repeat = node.operands[..position].contains(operand);
+                if !is_repeat {
+                    weight.instructions += share * weights[operand.index()].instructions;
+                    weight.bytes += share * weights[operand.index()].bytes;
+                }
+            }
+        }
+        // Shared operands count once for each path to them, which can double at every node.
+        weights.push(Weight {
+            instructions: weight.instructions.min(1e9),
+            bytes: weight.bytes.min(1e9),
+        });
+    }
+    weights
+}

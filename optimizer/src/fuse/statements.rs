@@ -1,0 +1,179 @@
+//! Gives each root a buffer and the *statements* that fill it: regions with nothing fused yet.
+
+use kernweld_ir::Graph;
+use kernweld_ir::graph::{Axes, Op, TensorType, Value};
+
+use super::inline::Inliner;
+use super::{reduce, roots, scatter};
+use crate::Options;
+use crate::buffers::{Buffer, BufferId, Buffers};
+use crate::index::{Index, Port, Symbol, axes_in, symbol};
+use crate::region::{Id, Region};
+use crate::sizes::Sizes;
+
+/// Where the elements of an input or a finished root are.
+#[derive(Clone, Copy)]
+pub(super) enum Home {
+    Memory(BufferId),
+    Argument(BufferId),
+}
+
+pub(super) struct Statement {
+    pub region: Region,
+    /// The root that it computes or helps to.
+    pub root: Value,
+    pub computed: Vec<Value>,
+}
+
+/// What statements are made from, and the statements so far.
+pub(super) struct Context<'a> {
+    pub graph: &'a Graph,
+    pub sizes: &'a Sizes<'a>,
+    pub options: &'a Options,
+    pub buffers: Buffers,
+    shapes: Vec<Vec<Index>>,
+    homes: Vec<Option<Home>>,
+    statements: Vec<Statement>,
+}
+
+/// The statements of `graph`, writers before readers.
+pub(super) fn of(graph: &Graph, sizes: &Sizes, options: &Options) -> (Vec<Statement>, Buffers) {
+    let is_root = roots::choose(graph, sizes, options.fuse);
+    let extents = |ty: &TensorType| ty.shape.iter().map(|dim| sizes.extent(graph, dim)).collect();
+    let mut context = Context {
+        graph,
+        sizes,
+        options,
+        buffers: Buffers::default(),
+        shapes: graph.nodes().map(|(_, node)| extents(&node.ty)).collect(),
+        homes: vec![None; is_root.len()],
+        statements: Vec::new(),
+    };
+    let mut ports = vec![Vec::new(); is_root.len()];
+    for (position, output) in graph.outputs().values().enumerate() {
+        ports[output.index()].push(Port::Output(position as u32));
+    }
+    for (value, node) in graph.nodes() {
+        let mut ports = ports[value.index()].iter().copied();
+        if context.is_empty(value) {
+            continue;
+        } else if let Op::Input(position) = node.op {
+            context.declare_input(value, position);
+        } else if is_root[value.index()] {
+            let buffer = context.buffer(value, ports.next());
+            context.fill(value, buffer);
+            context.homes[value.index()] = Some(Home::Memory(buffer));
+        }
+        for port in ports {
+            let buffer = context.buffer(value, Some(port));
+            context.pointwise(value, value, buffer, |inliner, at| inliner.element(value, at));
+        }
+    }
+    (context.statements, context.buffers)
+}
+
+impl Context<'_> {
+    pub fn shape(&self, value: Value) -> &[Index] {
+        &self.shapes[value.index()]
+    }
+
+    pub fn is_empty(&self, value: Value) -> bool {
+        self.shape(value).contains(&Index::ZERO)
+    }
+
+    pub fn home(&self, value: Value) -> Option<Home> {
+        self.homes[value.index()]
+    }
+
+    fn declare_input(&mut self, value: Value, position: u32) {
+        let port = Some(Port::Input(position));
+        let is_scalar = self.shape(value).is_empty();
+        let by_value = is_scalar && self.sizes.at_least(&symbol(Symbol::ByValue(position)), 1);
+        let buffer = self.buffer(value, port);
+        self.homes[value.index()] =
+            Some(if by_value { Home::Argument(buffer) } else { Home::Memory(buffer) });
+    }
+
+    fn buffer(&mut self, value: Value, port: Option<Port>) -> BufferId {
+        let (dtype, shape) = (self.graph.ty(value).dtype, self.shape(value));
+        self.buffers.add(match port {
+            Some(port) => Buffer::external(port, value, dtype, shape, self.sizes),
+            None => Buffer::temporary(value, dtype, shape),
+        })
+    }
+
+    /// Adds the statements that compute `root` into `buffer`.
+    fn fill(&mut self, root: Value, buffer: BufferId) {
+        let node = self.graph.node(root);
+        match node.op {
+            Op::Reduce { reducer, axes, keep_dims } => {
+                let x = node.operands[0];
+                self.statement(root, x, |context, inliner, at| {
+                    let result = reduce::fold(context, inliner, x, at, reducer, axes);
+                    let kept = at.iter().enumerate().filter_map(|(axis, at)| {
+                        if axes.contains(axis) {
+                            keep_dims.then_some(Index::ZERO)
+                        } else {
+                            Some(at.clone())
+                        }
+                    });
+                    context.store(inliner, buffer, &kept.collect::<Vec<_>>(), result);
+                });
+            }
+            Op::Scan { scanner, axis } => self.pointwise(root, root, buffer, |inliner, at| {
+                reduce::scan(inliner, node.operands[0], at, scanner, axis)
+            }),
+            Op::Scatter { update, axis } => scatter::fill(self, root, buffer, update, axis),
+            Op::Concat { axis } if node.operands.len() > roots::MOST_CHOICES => {
+                let mut start = Index::ZERO;
+                for &part in &node.operands {
+                    if self.is_empty(part) {
+                        continue;
+                    }
+                    self.statement(root, part, |context, inliner, at| {
+                        let element = inliner.element(part, at);
+                        let mut at = at.to_vec();
+                        at[axis] = &at[axis] + &start;
+                        context.store(inliner, buffer, &at, element);
+                    });
+                    start = start + &self.shape(part)[axis];
+                }
+            }
+            _ => self.pointwise(root, root, buffer, |inliner, at| inliner.element(root, at)),
+        }
+    }
+
+    /// Adds a statement of `root` over the shape of `domain`, which `build` fills given a point.
+    pub fn statement(
+        &mut self,
+        root: Value,
+        domain: Value,
+        build: impl FnOnce(&Context, &mut Inliner, &[Index]),
+    ) {
+        let mut inliner = Inliner::new(self);
+        let at = inliner.region.add_axes(self.shape(domain));
+        build(self, &mut inliner, &at);
+        let Inliner { region, mut computed, .. } = inliner;
+        computed.push(root);
+        self.statements.push(Statement { region: region.refined(self.sizes), root, computed });
+    }
+
+    /// Adds a statement that stores one `element` at each point of `buffer`, shaped as `domain`.
+    pub fn pointwise(
+        &mut self,
+        root: Value,
+        domain: Value,
+        buffer: BufferId,
+        element: impl FnOnce(&mut Inliner, &[Index]) -> Id,
+    ) {
+        self.statement(root, domain, |context, inliner, at| {
+            let element = element(inliner, at);
+            context.store(inliner, buffer, at, element);
+        });
+    }
+
+    pub fn store(&self, inliner: &mut Inliner, buffer: BufferId, at: &[Index], element: Id) {
+        let axes = at.iter().map(axes_in).fold(Axes::NONE, Axes::union);
+        inliner.region.store(buffer, self.buffers[buffer].offset(at), element, axes);
+    }
+}

@@ -1,0 +1,146 @@
+//! Turns a [`Schedule`] into a [`Kernel`]. This one lowering serves every scheduler and target.
+//!
+//! A thread has a few *slots* on each side of the nest, each a run of consecutive positions, and
+//! computes the nest's nodes at every pair of them. The kernel it writes has this outline:
+//!
+//! ```text
+//! for each step across the rows:
+//!     for each pass over them (one, and one more for each fold that others wait for):
+//!         for each step along the rows:
+//!             load, compute, store, and add to this thread's state of each fold
+//!         merge the states across lanes, warps and the cluster
+//!     store what there is one of for each row
+//! merge and store the folds that run across the rows
+//! ```
+
+mod arguments;
+mod combine;
+mod evaluate;
+mod indexing;
+mod memory;
+mod parking;
+mod passes;
+mod scan;
+mod scope;
+mod staging;
+mod steps;
+
+use std::cell::Cell;
+
+use kernweld_ir::kernel::{Builder, Sync, Type, Val};
+use kernweld_ir::{Kernel, Target};
+
+pub(crate) use arguments::{Argument, Batch};
+
+use crate::region::Region;
+use crate::schedule::{Join, Schedule, Sides, Tiling};
+use crate::sizes::Sizes;
+use crate::{Layout, Options};
+use arguments::Arguments;
+use indexing::{quotient, remainder};
+
+/// A kernel, and what a launch of it needs.
+pub(crate) struct Lowered {
+    pub kernel: Kernel,
+    /// What each parameter is.
+    pub arguments: Vec<Argument>,
+    pub shared_bytes: u32,
+}
+
+/// What lowering may know besides the schedule.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub sizes: &'a Sizes<'a>,
+    pub target: &'a Target,
+    pub options: &'a Options,
+    /// Whether indices have 64 bits.
+    pub wide: bool,
+}
+
+/// Lowers `schedule` for one region, or for each member of a `batch` of them.
+pub(crate) fn lower(schedule: &Schedule, setting: Setting, batch: Option<&Batch>) -> Lowered {
+    let builder = Builder::new(*setting.target);
+    let tiling = &schedule.tiling;
+    let (arguments, shared_bytes) = {
+        let lowerer = Lowerer::new(&builder, schedule, setting, batch);
+        lowerer.passes();
+        (lowerer.arguments.into_list(), lowerer.shared_bytes.get())
+    };
+    let mut kernel = builder.finish(schedule.kind, tiling.threads());
+    kernel.resident_blocks = tiling.resident;
+    kernel.cluster = tiling.cluster();
+    kernel.table_words = batch.map_or(0, Batch::table_words);
+    Lowered { kernel, arguments, shared_bytes }
+}
+
+struct Lowerer<'k> {
+    builder: &'k Builder,
+    schedule: &'k Schedule,
+    nest: &'k Region,
+    tiling: &'k Tiling,
+    setting: Setting<'k>,
+    /// The type of indices.
+    int: Type,
+    arguments: Arguments<'k>,
+    /// This thread's `i32` place among its block's along each side.
+    thread: Sides<Val<'k>>,
+    /// This block's place among those along each side, and along the batch axis.
+    block: Sides<Val<'k>>,
+    batch: Val<'k>,
+    shared_bytes: Cell<u32>,
+    /// Whether this block has arrived at a cluster barrier and not yet waited there.
+    owes_cluster_wait: Cell<bool>,
+}
+
+impl<'k> Lowerer<'k> {
+    fn new(
+        builder: &'k Builder,
+        schedule: &'k Schedule,
+        setting: Setting<'k>,
+        batch: Option<&Batch>,
+    ) -> Self {
+        let tiling = &schedule.tiling;
+        builder.comment(schedule.to_string());
+        if setting.target.features.overlapped_launch && crate::knob("pdl", 1) > 0 {
+            if crate::knob("pdl", 1) == 1 {
+                builder.sync(Sync::AdmitNext);
+            }
+            builder.sync(Sync::AwaitPrevious);
+            if crate::knob("pdl", 1) == 2 {
+                builder.sync(Sync::AdmitNext);
+            }
+        }
+        let int = if setting.wide { Type::I64 } else { Type::I32 };
+        let (arguments, block) = Arguments::new(builder, int, batch);
+        let (thread, zero) = (builder.thread_index(), builder.constant(int, 0));
+        let abreast = tiling.spreads.inner.threads;
+        let thread = match tiling.spreads.outer.threads {
+            1 => Sides { outer: builder.i32(0), inner: thread },
+            _ => Sides { outer: quotient(thread, abreast), inner: remainder(thread, abreast) },
+        };
+        let mut lowerer = Self {
+            builder,
+            schedule,
+            nest: &schedule.nest,
+            tiling,
+            setting,
+            int,
+            arguments,
+            thread,
+            block: Sides { outer: zero, inner: zero },
+            batch: zero,
+            shared_bytes: Cell::new(0),
+            owes_cluster_wait: Cell::new(false),
+        };
+        let block = if tiling.join == Join::LookBack { lowerer.take_ticket() } else { block };
+        lowerer.place_block(block.convert(int));
+        lowerer
+    }
+
+    /// Sets aside shared memory, and gives its byte offset.
+    fn allocate(&self, bytes: u32) -> i32 {
+        let offset = self.shared_bytes.get();
+        self.shared_bytes.set(offset + bytes.next_multiple_of(Layout::ALIGNMENT as u32));
+        offset as i32
+    }
+}

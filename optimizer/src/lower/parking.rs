@@ -1,0 +1,136 @@
+//! Keeps a long row in shared memory between passes. Each thread parks the very words that it
+//! loads, in a place of its own, so no barrier is needed and any layout in memory will do.
+
+use kernweld_ir::kernel::Val;
+
+use super::Lowerer;
+use super::indexing::Affine;
+use super::scope::{Packet, Scope};
+use crate::element;
+use crate::index::Linear;
+use crate::region::{Id, Site};
+use crate::schedule::{Keep, Mode, Side};
+
+#[derive(Default)]
+pub(super) struct Parking {
+    loads: Vec<Parked>,
+    step_bytes: u32,
+}
+
+struct Parked {
+    load: Id,
+    /// Where its words of the first step begin.
+    offset: i32,
+    chunk_bytes: u32,
+    /// Whether it is copied before the first pass, all steps at once, rather than during it.
+    is_copied: bool,
+}
+
+impl<'k> Lowerer<'k> {
+    /// Finds room for each streamed load that `is_reread`.
+    pub(super) fn plan_parking(&self, is_reread: impl Fn(Id) -> bool) -> Parking {
+        let Keep::Shared { steps } = self.tiling.keep else { return Parking::default() };
+        let mut parking = Parking::default();
+        let elements =
+            Side::BOTH.map(|side| self.tiling.spreads[side].span() * self.tiling.width(side));
+        for load in self.direct_loads() {
+            let (node, mode) = (&self.nest[load], &self.schedule.modes[&Site::Load(load)]);
+            if is_reread(load) && self.nest.changes_everywhere(node.axes) && *mode != Mode::Uniform
+            {
+                let bytes = node.dtype.bytes() as u32;
+                let chunk_bytes = self.chunk(Site::Load(load), self.tiling.runs.width).0 * bytes;
+                let is_copied = matches!(mode, Mode::Contiguous { .. })
+                    && chunk_bytes >= 4
+                    && self.setting.target.features.async_copy
+                    && crate::knob("async", 1) == 1;
+                parking.loads.push(Parked {
+                    load,
+                    offset: parking.step_bytes as i32,
+                    chunk_bytes,
+                    is_copied,
+                });
+                parking.step_bytes += elements[0] * elements[1] * bytes;
+            }
+        }
+        let base = self.allocate(parking.step_bytes * steps);
+        parking.loads.iter_mut().for_each(|parked| parked.offset += base);
+        parking
+    }
+
+    /// The places of this thread's chunks of `parked` in the step `ordinal`, in order.
+    fn places(
+        &self,
+        parking: &Parking,
+        parked: &Parked,
+        ordinal: Val<'k>,
+    ) -> impl Iterator<Item = Affine<'k>> + use<'k> {
+        let own = ordinal * parking.step_bytes + self.builder.thread_index() * parked.chunk_bytes;
+        let (first, pitch) = (
+            Affine::from(own) + i64::from(parked.offset),
+            self.tiling.threads() * parked.chunk_bytes,
+        );
+        (0..).map(move |chunk: i64| first + chunk * i64::from(pitch))
+    }
+
+    /// Copies the whole row, of the loads that can bypass registers.
+    pub(super) fn start_parking(&self, scope: &mut Scope<'k>, parking: &Parking) {
+        let copied = || parking.loads.iter().filter(|parked| parked.is_copied);
+        if copied().next().is_none() {
+            return;
+        }
+        self.builder.comment("copy the row to shared memory");
+        self.walk(scope, self.tiling.swept, &[], &|step| {
+            let Some(ordinal) = step.ordinal else { return };
+            for parked in copied() {
+                let touch = self.nest.touch(Site::Load(parked.load));
+                let (offset, always) = (Linear::of(touch.offset), self.builder.bool(true));
+                let runs = step.scope.runs(touch.axes).into_iter();
+                let pieces =
+                    runs.flat_map(|run| self.pieces(step.scope, &touch, &offset, run, always));
+                for (piece, place) in pieces.zip(self.places(parking, parked, ordinal)) {
+                    self.builder.copy(piece.access, place.value());
+                }
+            }
+        });
+        self.builder.await_copies();
+    }
+
+    /// Gives `scope` the parked words of step `ordinal`. The first pass parks those not yet there.
+    pub(super) fn visit_parking(
+        &self,
+        scope: &mut Scope<'k>,
+        parking: &Parking,
+        ordinal: Val<'k>,
+        is_first: bool,
+    ) {
+        let is_arriving = |parked: &Parked| is_first && !parked.is_copied;
+        parking
+            .loads
+            .iter()
+            .filter(|p| is_arriving(p))
+            .for_each(|parked| self.issue(scope, parked.load));
+        for parked in &parking.loads {
+            let node = &self.nest[parked.load];
+            let mut places = self
+                .places(parking, parked, ordinal)
+                .map(|place| place.shared(parked.chunk_bytes as usize));
+            if is_arriving(parked) {
+                let chunks = scope.packets[&parked.load].iter().flatten();
+                chunks.zip(places).for_each(|(words, place)| self.builder.store(words, place));
+                continue;
+            }
+            let word = element::word_type(node.dtype.real());
+            let packets = scope.runs(node.axes).into_iter().map(|(first, width)| -> Packet {
+                let chunks = width as usize * node.dtype.bytes() / parked.chunk_bytes as usize;
+                let live = scope.live(first, node.axes);
+                places
+                    .by_ref()
+                    .take(chunks)
+                    .map(|place| self.builder.load(word, place.guarded(live)))
+                    .collect()
+            });
+            let packets = packets.collect();
+            scope.packets.insert(parked.load, packets);
+        }
+    }
+}

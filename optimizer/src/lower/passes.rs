@@ -1,0 +1,178 @@
+//! The outline of a kernel: which folds and stores belong to which pass over a row.
+
+use kernweld_ir::kernel::Sync;
+
+use super::Lowerer;
+use super::parking::Parking;
+use super::scope::Scope;
+use super::staging::Tiles;
+use crate::region::{Id, Site, Store, Term};
+use crate::schedule::{Keep, SHARE};
+
+/// What is done to each element between one merger of folds and the next.
+#[derive(Default)]
+struct Pass {
+    /// Folds along the row, and folds across rows.
+    folds: Vec<Id>,
+    crossing: Vec<Id>,
+    stores: Vec<usize>,
+    /// The nodes that those read.
+    roots: Vec<Id>,
+}
+
+/// A nest's work, sorted by when it is done.
+struct Outline {
+    passes: Vec<Pass>,
+    /// The stores of which there is one for each row, and those after all rows.
+    row_stores: Vec<usize>,
+    last_stores: Vec<usize>,
+    tiles: Tiles,
+    parking: Parking,
+}
+
+impl<'k> Lowerer<'k> {
+    pub(super) fn passes(&self) {
+        let outline = self.outline();
+        let (swept, held) = (self.tiling.swept, self.tiling.swept.other());
+        let crossing = outline.passes.last().map_or(&[][..], |pass| &pass.crossing);
+        let mut scope = self.outermost();
+        if crossing.is_empty() {
+            self.walk(&mut scope, held, &[], &|step| {
+                if self.tiling.keep == Keep::Registers {
+                    *step.scope = self.enter_whole(step.scope, swept);
+                }
+                self.rows(step.scope, &outline);
+            });
+        } else {
+            // Few blocks run, and each for long, so each hides its own latency by loading ahead.
+            let mut scope = self.enter_whole(&scope, swept);
+            let (ahead, fixed): (Vec<_>, Vec<_>) =
+                self.direct_loads().partition(|&load| held.is_in(self.nest[load].axes));
+            fixed.into_iter().for_each(|load| self.issue(&mut scope, load));
+            self.start_totals(&mut scope, crossing, held);
+            self.walk(&mut scope, held, &ahead, &|step| self.rows(step.scope, &outline));
+            self.finish_folds(&mut scope, crossing, held);
+            self.store_all(&mut scope, &outline.last_stores, &outline.tiles);
+        }
+        // Shared memory must outlive the other blocks' reads of it.
+        if self.owes_cluster_wait.get() {
+            self.builder.sync(Sync::ClusterWait);
+        }
+    }
+
+    /// The loads from global memory that need no other value first.
+    pub(super) fn direct_loads(&self) -> impl Iterator<Item = Id> + '_ {
+        self.nest.nodes().filter_map(|(id, node)| {
+            let is_load = matches!(node.term, Term::Load(..)) && node.inputs().is_empty();
+            (is_load && !self.is_staged(Site::Load(id))).then_some(id)
+        })
+    }
+
+    fn outline(&self) -> Outline {
+        let (nest, swept) = (self.nest, self.tiling.swept);
+        let stages = nest.stages();
+        let (along, across): (Vec<_>, Vec<_>) =
+            nest.folds().partition(|&(_, _, axes)| swept.is_in(axes));
+        let mut passes = vec![Pass::default()];
+        let mut pass_after = |inputs: &[Id]| {
+            let stage = inputs.iter().map(|id| stages[id.index()] as usize).max().unwrap_or(0);
+            passes.resize_with(passes.len().max(stage + 1), Pass::default);
+            passes[stage].roots.extend(inputs);
+            stage
+        };
+        let folds: Vec<_> =
+            along.iter().map(|&(id, ..)| (pass_after(&nest[id].operands), id)).collect();
+        for &(id, ..) in &across {
+            pass_after(&nest[id].operands);
+        }
+        let (mut element_stores, mut row_stores, mut last_stores) =
+            (Vec::new(), Vec::new(), Vec::new());
+        for (position, store) in nest.stores.iter().enumerate() {
+            match store {
+                Store { axes, .. } if !swept.is_in(*axes) => row_stores.push(position),
+                Store { axes, .. } if axes.contains(SHARE) => last_stores.push(position),
+                _ => element_stores.push((pass_after(&store.inputs()), position)),
+            }
+        }
+        folds.into_iter().for_each(|(stage, fold)| passes[stage].folds.push(fold));
+        element_stores.into_iter().for_each(|(stage, store)| passes[stage].stores.push(store));
+        let last = passes.len() - 1;
+        passes[last].crossing = across.iter().map(|&(id, ..)| id).collect();
+        passes.retain(|pass| !pass.roots.is_empty());
+
+        let is_fold = |id: Id| matches!(nest[id].term, Term::Fold(..));
+        let needs: Vec<_> =
+            passes.iter().map(|p| nest.needed_by(p.roots.iter().copied(), is_fold)).collect();
+        let parking =
+            self.plan_parking(|load| needs.iter().filter(|n| n[load.index()]).count() > 1);
+        Outline { passes, row_stores, last_stores, tiles: self.plan_tiles(), parking }
+    }
+
+    /// Everything for the rows of one step across them.
+    fn rows(&self, scope: &mut Scope<'k>, outline: &Outline) {
+        let swept = self.tiling.swept;
+        let in_registers = self.tiling.keep == Keep::Registers;
+        if in_registers {
+            self.fill_tiles(scope, &outline.tiles);
+            // What rows share can wait for its pass, where registers are short.
+            let is_light = self.tiling.spreads[swept].unroll <= 2;
+            let is_early = |id: Id| is_light || self.nest.changes_everywhere(self.nest[id].axes);
+            self.direct_loads().filter(|&id| is_early(id)).for_each(|load| self.issue(scope, load));
+        }
+        self.start_parking(scope, &outline.parking);
+        for (number, pass) in outline.passes.iter().enumerate() {
+            if outline.passes.len() > 1 {
+                self.builder.comment(format!("pass {} of {}", number + 1, outline.passes.len()));
+            }
+            if in_registers {
+                self.work(scope, pass, &outline.tiles);
+            } else {
+                self.sweep(scope, pass, number == 0, outline);
+            }
+            self.finish_folds(scope, &pass.folds, swept);
+        }
+        if in_registers {
+            self.drain_tiles(scope, &outline.tiles);
+        }
+        self.store_all(scope, &outline.row_stores, &outline.tiles);
+    }
+
+    /// One pass in steps along the row.
+    fn sweep(&self, scope: &mut Scope<'k>, pass: &Pass, is_first: bool, outline: &Outline) {
+        let swept = self.tiling.swept;
+        if self.tiling.spreads[swept].looped {
+            let needed = self.nest.needed_by(pass.roots.iter().copied(), |id| scope.knows(id));
+            let nodes = self.nest.nodes().filter(|(id, _)| needed[id.index()]);
+            let fixed = nodes.clone().filter(|(_, node)| !swept.is_in(node.axes)).map(|(id, _)| id);
+            self.evaluate(scope, &fixed.collect::<Vec<_>>(), &outline.tiles);
+            let scans =
+                nodes.filter(|(_, node)| matches!(node.term, Term::Scan(..))).map(|(id, _)| id);
+            let running: Vec<_> = scans.chain(pass.folds.iter().copied()).collect();
+            self.start_totals(scope, &running, swept);
+        }
+        self.walk(scope, swept, &[], &|step| {
+            if let Some(ordinal) = step.ordinal {
+                self.visit_parking(step.scope, &outline.parking, ordinal, is_first);
+            }
+            self.fill_tiles(step.scope, &outline.tiles);
+            self.work(step.scope, pass, &outline.tiles);
+            self.drain_tiles(step.scope, &outline.tiles);
+        });
+    }
+
+    /// One pass in one step. Every load comes before any store, so outputs may overwrite inputs.
+    fn work(&self, scope: &mut Scope<'k>, pass: &Pass, tiles: &Tiles) {
+        self.evaluate(scope, &pass.roots, tiles);
+        let swept = self.tiling.swept;
+        pass.folds.iter().for_each(|&fold| self.accumulate(scope, fold, swept));
+        pass.crossing.iter().for_each(|&fold| self.accumulate(scope, fold, swept.other()));
+        self.store_all(scope, &pass.stores, tiles);
+    }
+
+    fn store_all(&self, scope: &mut Scope<'k>, stores: &[usize], tiles: &Tiles) {
+        let inputs: Vec<_> =
+            stores.iter().flat_map(|&store| self.nest.stores[store].inputs()).collect();
+        self.evaluate(scope, &inputs, tiles);
+        stores.iter().for_each(|&store| self.store(scope, store, tiles));
+    }
+}

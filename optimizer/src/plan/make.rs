@@ -1,0 +1,259 @@
+//! Drives the compiler from a simplified graph to a plan.
+
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+use kernweld_ir::kernel::Kernel;
+use kernweld_ir::{Graph, Target};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::explanation::Notes;
+use super::overwrite::Overwrites;
+use super::queue::Queue;
+use super::resolved::{Fill, Step};
+use super::task::{Shape, Task, specialized};
+use super::{Plan, PlanError, Source, scratch};
+use crate::buffers::{Buffer, BufferId, Buffers};
+use crate::fuse::{Fusion, fuse};
+use crate::index::Index;
+use crate::lower::{Argument, Batch, Lowered, Setting, lower};
+use crate::region::Region;
+use crate::schedule::{Schedule, Scheduler};
+use crate::sizes::Sizes;
+use crate::{Options, Signature};
+
+/// Times that a schedule is made smaller to fit in shared memory, before giving up.
+const MOST_RETRIES: usize = 8;
+
+pub(crate) fn make(
+    graph: &Graph,
+    target: &Target,
+    options: &Options,
+    signature: &Signature,
+) -> Result<Plan, PlanError> {
+    let sizes = Sizes::new(signature);
+    let Fusion { mut regions, buffers, refused } = fuse(graph, &sizes, target, options);
+    let mut waits = vec![0; regions.len()];
+    regions.iter().flat_map(|region| &region.consumers).for_each(|&consumer| waits[consumer] += 1);
+
+    let mut planner = Planner {
+        sizes: &sizes,
+        target,
+        options,
+        buffers,
+        compiled: FxHashMap::default(),
+        kernels: IndexSet::default(),
+        steps: Vec::new(),
+        overwrites: Overwrites::new(graph),
+    };
+    let mut queue = Queue::default();
+    let mut ready: Vec<_> = (0..regions.len()).filter(|&region| waits[region] == 0).collect();
+    loop {
+        for position in ready.drain(..) {
+            let fused = &mut regions[position];
+            let (region, computed) =
+                (std::mem::take(&mut fused.region), std::mem::take(&mut fused.computed));
+            queue.push(position, Task::new(&region, computed, &sizes, options));
+        }
+        let Some(tasks) = queue.pop() else { break };
+        let (positions, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+        for (position, rest) in positions.into_iter().zip(planner.launch(tasks)?) {
+            match rest {
+                Some(task) => queue.push(position, task),
+                None => ready.extend(regions[position].consumers.iter().filter(|&&consumer| {
+                    waits[consumer] -= 1;
+                    waits[consumer] == 0
+                })),
+            }
+        }
+    }
+
+    let Planner { buffers, kernels, mut steps, overwrites, .. } = planner;
+    let slots = scratch::assign(&mut steps, &buffers);
+    let named = |(position, kernel): (usize, Kernel)| Kernel {
+        name: format!("{}_{position}", kernel.name),
+        ..kernel
+    };
+    let kernels = kernels.into_iter().enumerate().map(named).collect();
+    let guards = sizes.into_guards();
+    Ok(Plan { target: *target, guards, kernels, steps, slots, overwrites, buffers, refused })
+}
+
+/// A shape's schedule, and its kernel for a launch with one member.
+struct Compiled {
+    schedule: Schedule,
+    alone: Lowered,
+    overwrites: Vec<(BufferId, BufferId)>,
+}
+
+/// A task's part in a launch.
+struct Member {
+    task: Task,
+    /// The values of [`Symbol::Member`](crate::index::Symbol::Member)s.
+    sizes: Vec<Index>,
+}
+
+struct Planner<'a> {
+    sizes: &'a Sizes<'a>,
+    target: &'a Target,
+    options: &'a Options,
+    buffers: Buffers,
+    compiled: FxHashMap<Shape, Rc<Compiled>>,
+    kernels: IndexSet<Kernel, FxBuildHasher>,
+    steps: Vec<Step>,
+    overwrites: Overwrites,
+}
+
+impl<'a> Planner<'a> {
+    /// Adds the launches for tasks that are alike. Gives what is left to do of each.
+    fn launch(&mut self, mut tasks: Vec<Task>) -> Result<Vec<Option<Task>>, PlanError> {
+        // Sizes stay in the code if all tasks have the same.
+        let is_uniform = tasks.iter().all(|task| task.shape == tasks[0].shape);
+        let shape = match &tasks[0].general {
+            Some((general, _)) if !is_uniform => general.clone(),
+            _ => tasks[0].shape.clone(),
+        };
+        let compiled = self.compile(&shape)?;
+        let schedule = &compiled.schedule;
+        let mut members = Vec::new();
+        for mut task in tasks.drain(..) {
+            let sizes = task.general.take().map_or(Vec::new(), |(_, sizes)| sizes);
+            let value = self.buffers[task.buffers[shape.buffers - 1]].value;
+            for (dtype, elements) in &schedule.temporaries {
+                let temporary = Buffer::temporary(value, *dtype, &[specialized(elements, &sizes)]);
+                task.buffers.push(self.buffers.add(temporary));
+            }
+            members.push(Member { task, sizes });
+        }
+        let (sizes, options) = (self.sizes, self.options);
+        let companion = |region: &Region, member: &Member| {
+            let region = region
+                .specialized(&member.sizes)
+                .with_buffers(|own| member.task.buffers[own.index()]);
+            Task::new(&region, Vec::new(), sizes, options)
+        };
+        if let Some(before) = &schedule.before {
+            self.launch(members.iter().map(|member| companion(before, member)).collect())?;
+        }
+
+        if let [_] = members.as_slice() {
+            self.add_step(&compiled, &compiled.alone, &[], &members)?;
+        } else {
+            let differs = |argument: &&Argument| {
+                // Both words of a scalar stay together.
+                let argument = match argument {
+                    Argument::Value(buffer, _) => &Argument::Value(*buffer, 0),
+                    other => other,
+                };
+                let fill = |member| self.fill(argument, member, 8);
+                members.iter().any(|member| fill(member) != fill(&members[0]))
+            };
+            let own: Vec<_> = compiled.alone.arguments.iter().filter(differs).cloned().collect();
+            let room = Target::MAX_PARAM_BYTES
+                .saturating_sub(8 * (compiled.alone.arguments.len() - own.len()));
+            let launches = members.len().div_ceil((room / (8 * (1 + own.len()))).max(1));
+            for members in members.chunks(members.len().div_ceil(launches)) {
+                let batch = Batch { members: members.len() as u32, own: own.clone() };
+                let lowered = lower(schedule, self.setting(shape.wide), Some(&batch));
+                self.add_step(&compiled, &lowered, &own, members)?;
+            }
+        }
+        Ok(members.iter().map(|member| Some(companion(schedule.after.as_ref()?, member))).collect())
+    }
+
+    fn setting(&self, wide: bool) -> Setting<'a> {
+        Setting { sizes: self.sizes, target: self.target, options: self.options, wide }
+    }
+
+    fn compile(&mut self, shape: &Shape) -> Result<Rc<Compiled>, PlanError> {
+        if let Some(compiled) = self.compiled.get(shape) {
+            return Ok(compiled.clone());
+        }
+        let (sizes, target, mut tuning) = (self.sizes, self.target, self.options.tuning);
+        for _ in 0..MOST_RETRIES {
+            let schedule =
+                Scheduler { sizes, target, tuning: &tuning }.schedule(&shape.region, shape.buffers);
+            let alone = lower(&schedule, self.setting(shape.wide), None);
+            if alone.shared_bytes <= target.shared_per_block {
+                let compiled =
+                    Rc::new(Compiled { overwrites: schedule.overwrites(), schedule, alone });
+                self.compiled.insert(shape.clone(), compiled.clone());
+                return Ok(compiled);
+            }
+            tuning = tuning.thriftier(target.lanes);
+        }
+        Err(PlanError::TooLittleSharedMemory { limit: target.shared_per_block })
+    }
+
+    /// How to write `argument` of `member` into a place of `bytes`.
+    fn fill(&self, argument: &Argument, member: &Member, bytes: usize) -> Fill {
+        let buffer = |own: &BufferId| member.task.buffers[own.index()];
+        let size = |size| specialized(size, &member.sizes);
+        match argument {
+            Argument::Address(own) => Fill::address(buffer(own), self.buffers[buffer(own)].port),
+            Argument::Value(own, 0) => Fill::value(self.buffers[buffer(own)].port),
+            Argument::Value(..) => Fill::Nothing,
+            Argument::Size(value) => Fill::Size(size(value), bytes),
+            Argument::Multiplier(divisor) => {
+                Fill::Multiplier(size(divisor), if member.task.shape.wide { 8 } else { 4 })
+            }
+            Argument::Shift(divisor) => Fill::Shift(size(divisor)),
+            Argument::ErrorFlag => Fill::Patch(Source::ErrorFlag),
+        }
+    }
+
+    /// Adds one launch, in which `members` have their `own` arguments in the table.
+    fn add_step(
+        &mut self,
+        compiled: &Compiled,
+        lowered: &Lowered,
+        own: &[Argument],
+        members: &[Member],
+    ) -> Result<(), PlanError> {
+        let (kernel, layout) = (&lowered.kernel, lowered.kernel.param_layout());
+        if layout.bytes > Target::MAX_PARAM_BYTES {
+            return Err(PlanError::TooManyArguments { bytes: layout.bytes });
+        }
+        let params = lowered.arguments.iter().zip(&kernel.params).zip(&layout.offsets);
+        let mut fills: Vec<_> = params
+            .map(|((argument, param), &at)| {
+                (at, self.fill(argument, &members[0], param.reg.ty.bytes()))
+            })
+            .collect();
+        let (mut blocks, mut notes) = (Index::ZERO, Notes::new(&compiled.schedule, members.len()));
+        for (position, member) in members.iter().enumerate() {
+            if let Some(table) = layout.table {
+                fills.push((table + 8 * position, Fill::Size(blocks.clone(), 8)));
+                let row = (table + 8 * (members.len() + position * own.len())..).step_by(8);
+                fills.extend(
+                    row.zip(own).map(|(at, argument)| (at, self.fill(argument, member, 8))),
+                );
+            }
+            blocks = blocks + specialized(&compiled.schedule.blocks(), &member.sizes);
+            let Task { buffers, computed, .. } = &member.task;
+            let used = compiled
+                .schedule
+                .nest
+                .specialized(&member.sizes)
+                .with_buffers(|own| buffers[own.index()]);
+            notes.add(
+                &used,
+                &specialized(&compiled.schedule.shares(), &member.sizes),
+                computed,
+                &self.buffers,
+            );
+            let safe = compiled
+                .overwrites
+                .iter()
+                .map(|(read, written)| (buffers[read.index()], buffers[written.index()]));
+            self.overwrites.record(self.steps.len(), &used, safe, &self.buffers);
+        }
+        let kernel = self
+            .kernels
+            .get_index_of(kernel)
+            .unwrap_or_else(|| self.kernels.insert_full(kernel.clone()).0);
+        let (shared_bytes, argument_bytes) = (lowered.shared_bytes, layout.bytes);
+        self.steps.push(Step { kernel, blocks, shared_bytes, argument_bytes, fills, notes });
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Schedules folds and scans along an axis that is not the contiguous one.
+//!
+//! A block takes a strip of neighbouring columns, so that it still reads whole cache lines, and its
+//! threads are stacked down the strip. A strip that is needed twice stays on chip as a row would.
+
+use super::nest::{BATCH, Side, Sides};
+use super::sweep::{LONGEST_ON_CHIP, Sweep};
+use super::vector::Runs;
+use super::{Join, Keep, Pattern, Scheduler, Spread, Tiling, ceil_div};
+use crate::region::Region;
+
+/// A plane of rows and columns with fewer elements does not fill a block by itself.
+const SMALLEST_PLANE: i64 = 4096;
+/// Registers that a thread may spend on the states of folds.
+const STATE_REGISTERS: u32 = 48;
+/// Staged rows up to this long are covered whole, which makes the tile one stretch of memory.
+const WHOLE_ROW: i64 = 512;
+
+/// Whether neighbours in memory are in different rows of `pattern`.
+pub(super) fn suits(
+    scheduler: &Scheduler,
+    region: &Region,
+    pattern: Pattern,
+    order: &[usize],
+) -> bool {
+    let swept = pattern.varying(region);
+    let is_streamed = region.lead().is_some_and(|lead| region.streams(&lead));
+    if !is_streamed || order.last().is_none_or(|&axis| swept.contains(axis)) {
+        return false;
+    }
+    // Blocks cannot share a column's scan, so a few long ones are better off as strided rows.
+    let columns = region.volume(region.all_axes().without(swept));
+    !matches!(pattern, Pattern::Scan { .. })
+        || scheduler.sizes.at_least(&columns, 8 * i64::from(scheduler.target.processors))
+        || !scheduler.sizes.at_least(&region.volume(swept), 4096)
+}
+
+pub(super) fn schedule(
+    scheduler: &Scheduler,
+    region: &Region,
+    pattern: Pattern,
+    order: &[usize],
+) -> (Region, Tiling) {
+    let Scheduler { sizes, target, tuning } = *scheduler;
+    let nest = flatten(scheduler, region, pattern, order);
+    let rereads = matches!(pattern, Pattern::Reduction { rereads: true, .. });
+    // A thread has a state for each of its columns.
+    let states = (STATE_REGISTERS / nest.state_words(|_| true).max(1)).max(1);
+    let runs = Runs::choose(&nest, scheduler.widest_run(region).min(states), false, sizes).0;
+    let staged = scheduler.staging(&nest, &runs).filter(|_| !rereads);
+    let runs = if staged.is_some() { Runs::SCALAR } else { runs };
+    let each = staged.unwrap_or_else(|| scheduler.unroll(&nest, runs.width));
+
+    let (rows, units) = (nest.extent(Side::Outer), runs.count(nest.extent(Side::Inner)));
+    let plenty = scheduler.plenty_of_threads();
+    let across = sizes.roughly(&units, plenty);
+    let bound =
+        rereads.then(|| sizes.ceiling(rows, LONGEST_ON_CHIP)).flatten().or(rows.as_constant());
+    let height = bound.unwrap_or_else(|| sizes.roughly(rows, plenty * 16));
+
+    let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
+    let strip = match pattern {
+        Pattern::Reduction { rereads: false, .. } => crate::knob("strip", 512),
+        _ => crate::knob("keptstrip", 128),
+    };
+    let is_whole = staged.is_some() && units.as_constant().is_some_and(|units| units <= WHOLE_ROW);
+    let (wanted, columns_each) = match staged {
+        Some(each) if is_whole => {
+            let threads =
+                (ceil_div(across, each.min(6)) as u32).next_power_of_two().min(tuning.threads);
+            (threads, ceil_div(across, threads) as u32)
+        }
+        Some(each) => (target.lanes, each.min(4)),
+        None => ((across as u32).next_power_of_two().min(strip / run_bytes), 1),
+    };
+    let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
+    // Short or plentiful columns need few threads each, which leaves a wider strip.
+    let for_card = if rereads { i64::MAX } else { plenty / across };
+    let useful =
+        (ceil_div(height, rows_each).min(for_card).clamp(1, 1024) as u32).next_power_of_two();
+    let stacked = (tuning.threads / wanted).clamp(1, useful);
+    let widest = (across as u32).next_power_of_two();
+    let abreast =
+        if is_whole { wanted } else { (tuning.threads / stacked).min(widest).max(wanted) };
+    let stacked = stacked.max(target.lanes / abreast);
+    let inner = Spread::covering(&units, abreast, columns_each);
+
+    let streamed = nest.loads().filter(|load| nest.streams(load));
+    let bytes = streamed.map(|load| load.dtype.bytes() as i64).sum::<i64>();
+    let sweep = Sweep {
+        units: rows,
+        length: height,
+        is_bounded: bound.is_some(),
+        threads: stacked,
+        unroll: rows_each,
+        grain: (target.lanes / abreast).max(1),
+        bytes: bytes * i64::from(inner.span() * runs.width),
+        others: ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32),
+    };
+    let whole = Spread::whole(stacked, rows_each);
+    let (outer, join, keep) = match pattern {
+        Pattern::Scan { .. } => (Spread { looped: true, ..whole }, Join::Apart, Keep::Nothing),
+        _ if bound.is_some_and(|bound| bound <= whole.span().into()) => {
+            (whole, Join::Apart, Keep::Registers)
+        }
+        _ if rereads => sweep.repeatedly(scheduler),
+        _ => {
+            let (outer, join) = sweep.once(scheduler);
+            (outer, join, Keep::Nothing)
+        }
+    };
+    let tiling = Tiling::new(runs, Sides { outer, inner });
+    (nest, Tiling { swept: Side::Outer, join, keep, staged: staged.is_some(), ..tiling })
+}
+
+/// The kept axes inside the swept ones are the columns. Those outside are a batch of planes, unless
+/// the planes are small.
+fn flatten(scheduler: &Scheduler, region: &Region, pattern: Pattern, order: &[usize]) -> Region {
+    let swept = pattern.varying(region);
+    let (rows, kept): (Vec<_>, Vec<_>) = order.iter().partition(|&&axis| swept.contains(axis));
+    let trailing = order.iter().rev().take_while(|&&axis| !swept.contains(axis)).count();
+    let (batch, columns) = kept.split_at(kept.len() - trailing);
+    let plane = region.volume(swept.union(columns.iter().copied().collect()));
+    if batch.is_empty() || scheduler.sizes.at_least(&plane, SMALLEST_PLANE) {
+        return region.flattened(&[batch, &rows, columns], scheduler.sizes);
+    }
+    region.flattened(&[&[], &rows, &kept], scheduler.sizes)
+}

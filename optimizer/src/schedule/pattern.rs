@@ -1,0 +1,217 @@
+//! The shapes of region that one kernel can compute.
+
+use kernweld_ir::Target;
+use kernweld_ir::graph::Axes;
+
+use super::sweep;
+use crate::index::{Index, Linear, Var};
+use crate::region::{Id, Region, Site, Term, Touch};
+use crate::sizes::Sizes;
+
+/// Why no scheduler takes a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unschedulable {
+    #[error("their results range over different axes")]
+    Domains,
+    #[error("their reductions or scans run along different axes")]
+    Axes,
+    #[error("a reduction across rows is complete only when the kernel ends")]
+    Incomplete,
+    #[error("the rows are too long to keep sums across them in registers")]
+    Registers,
+    #[error("the rows are too long to hold on chip, and too few to fill the card")]
+    FewLongRows,
+}
+
+/// What the threads of a kernel have to do together. The *swept* axes are those that they combine
+/// along, and a *row* is all points that differ only in those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    Pointwise,
+    Reduction {
+        swept: Axes,
+        /// Whether elements are needed again once a fold of their row is known.
+        rereads: bool,
+        /// Whether other folds run across the rows. A second kernel finishes those.
+        crosses: bool,
+    },
+    Scan {
+        swept: Axes,
+    },
+}
+
+impl Pattern {
+    pub fn of(region: &Region, sizes: &Sizes) -> Result<Self, Unschedulable> {
+        let mut scanned = region.nodes().filter_map(|(_, node)| match node.term {
+            Term::Scan(_, axes) => Some(axes),
+            _ => None,
+        });
+        let mut folded: Vec<_> = region.folds().map(|(_, _, axes)| axes).collect();
+        folded.sort_unstable();
+        folded.dedup();
+        let pattern = match (scanned.next(), folded.as_slice()) {
+            (None, []) => Self::Pointwise,
+            (Some(swept), []) if scanned.all(|axes| axes == swept) => Self::Scan { swept },
+            (None, &[swept]) => return Self::reduction(region, swept),
+            (None, &[a, b]) if a == region.all_axes().without(b) => {
+                let innermost = region.axes_by_stride(sizes).pop().unwrap_or(0);
+                return Self::reduction(region, if a.contains(innermost) { a } else { b });
+            }
+            _ => return Err(Unschedulable::Axes),
+        };
+        let is_full = region.stores.iter().all(|store| store.axes == region.all_axes());
+        if is_full { Ok(pattern) } else { Err(Unschedulable::Domains) }
+    }
+
+    fn reduction(region: &Region, swept: Axes) -> Result<Self, Unschedulable> {
+        let (all, stages) = (region.all_axes(), region.stages());
+        let is_cross = |id: Id| matches!(region[id].term, Term::Fold(_, axes) if axes != swept);
+        let after_cross = region.downstream_of(is_cross, |_| false);
+        let after_own =
+            region.downstream_of(|id| matches!(region[id].term, Term::Fold(..)), is_cross);
+        let any = |inputs: &[Id], flags: &[bool]| inputs.iter().any(|id| flags[id.index()]);
+
+        let (mut rereads, mut crosses) = (false, false);
+        for (id, ..) in region.folds() {
+            if any(&region[id].operands, &after_cross) {
+                return Err(Unschedulable::Incomplete);
+            } else if is_cross(id) && region[id].axes != swept {
+                return Err(Unschedulable::Axes);
+            }
+            crosses |= is_cross(id);
+            rereads |= stages[id.index()] > 1;
+        }
+        for store in &region.stores {
+            let inputs = store.inputs();
+            if any(&inputs, &after_cross) {
+                if store.axes != swept || any(&inputs, &after_own) {
+                    return Err(Unschedulable::Incomplete);
+                }
+            } else if store.axes == all {
+                rereads |= any(&inputs, &after_own);
+            } else if store.axes != all.without(swept) {
+                return Err(Unschedulable::Domains);
+            }
+        }
+        Ok(Self::Reduction { swept, rereads, crosses })
+    }
+
+    /// The axes along which one thread has many elements.
+    pub fn varying(self, region: &Region) -> Axes {
+        match self {
+            Self::Pointwise => region.all_axes(),
+            Self::Reduction { swept, .. } | Self::Scan { swept } => swept,
+        }
+    }
+
+    /// Refuses a region that would be slower than its parts at this call's sizes.
+    pub fn check_sizes(
+        self,
+        region: &Region,
+        sizes: &Sizes,
+        target: &Target,
+    ) -> Result<(), Unschedulable> {
+        let Self::Reduction { swept, rereads, crosses } = self else { return Ok(()) };
+        if !rereads && !crosses {
+            return Ok(());
+        }
+        let length = region.volume(swept);
+        let (streams, bytes) = region.streamed_loads();
+        if crosses {
+            let sums = region.state_words(|axes| axes != swept) as usize;
+            let longest =
+                i64::from(target.registers_per_processor) * 3 / 4 / (sums + streams) as i64;
+            let fits = sizes.ceiling(&length, longest.min(sweep::LONGEST_IN_REGISTERS)).is_some();
+            return if fits { Ok(()) } else { Err(Unschedulable::Registers) };
+        }
+        // Side by side in memory, rows are read a cache line's worth at a time.
+        let is_contiguous = region.axes_by_stride(sizes).last().is_some_and(|&a| swept.contains(a));
+        let abreast = if is_contiguous { 1 } else { 32 };
+        let on_chip =
+            i64::from(target.max_cluster * target.shared_per_block / 2) / (bytes * abreast);
+        let enough_rows = i64::from(target.processors / target.max_cluster / 2) * abreast;
+        let rows = region.volume(region.all_axes().without(swept));
+        if sizes.at_least(&length, on_chip) && !sizes.at_least(&rows, enough_rows) {
+            return Err(Unschedulable::FewLongRows);
+        }
+        Ok(())
+    }
+}
+
+impl Region {
+    /// For each node, whether it is or follows from a `source`, with no `stop` on the way.
+    pub fn downstream_of(
+        &self,
+        source: impl Fn(Id) -> bool,
+        stop: impl Fn(Id) -> bool,
+    ) -> Vec<bool> {
+        let mut flags: Vec<bool> = Vec::with_capacity(self.len());
+        for (id, node) in self.nodes() {
+            let follows = source(id) || node.inputs().iter().any(|input| flags[input.index()]);
+            flags.push(follows && !stop(id));
+        }
+        flags
+    }
+
+    /// Whether `axes` has every axis that is longer than one.
+    pub fn changes_everywhere(&self, axes: Axes) -> bool {
+        let is_covered =
+            |(axis, extent): (usize, &Index)| axes.contains(axis) || *extent == Index::ONE;
+        self.extents.iter().enumerate().all(is_covered)
+    }
+
+    /// Whether `touch` reaches another element at every point, so that no cache can save it.
+    pub fn streams(&self, touch: &Touch) -> bool {
+        self.changes_everywhere(touch.axes)
+    }
+
+    /// The 32-bit words in the states of the folds whose axes pass `test`.
+    pub fn state_words(&self, test: impl Fn(Axes) -> bool) -> u32 {
+        let members =
+            self.folds().filter(|&(_, _, axes)| test(axes)).flat_map(|(id, ..)| &self[id].operands);
+        members.map(|&member| self[member].dtype.bytes().div_ceil(4) as u32).sum()
+    }
+
+    /// How many buffers are streamed in, and their bytes for one point. Both are at least 1.
+    pub fn streamed_loads(&self) -> (usize, i64) {
+        let loads = self.loads().filter(|load| self.streams(load));
+        let mut buffers: Vec<_> =
+            loads.map(|load| (load.buffer, load.dtype.bytes() as i64)).collect();
+        buffers.sort_unstable();
+        buffers.dedup();
+        (buffers.len().max(1), buffers.iter().map(|(_, bytes)| bytes).sum::<i64>().max(1))
+    }
+
+    /// The access that the loops are ordered for. Among the largest, a store comes before a load,
+    /// because caches mend a poor order of reads better than one of writes.
+    pub fn lead(&self) -> Option<Touch<'_>> {
+        let rank = |touch: &Touch| {
+            let is_store = matches!(touch.site, Site::Store(_));
+            let is_direct = !touch.offset.any_var(|var| matches!(var, Var::Looked(_)));
+            std::cmp::Reverse((touch.axes.iter().count(), is_direct, is_store, touch.dtype.bytes()))
+        };
+        self.touches().min_by_key(rank)
+    }
+
+    /// The axes from the longest stride in the [lead](Region::lead) access to the shortest.
+    pub fn axes_by_stride(&self, sizes: &Sizes) -> Vec<usize> {
+        let Some(lead) = self.lead() else { return self.all_axes().iter().collect() };
+        let linear = Linear::of(lead.offset);
+        let mut strided = Vec::new();
+        let mut order = Vec::new();
+        for axis in self.all_axes().iter() {
+            let stride = sizes.magnitude(&linear.stride(axis));
+            if stride.as_constant() == Some(0) {
+                order.push(axis);
+                continue;
+            }
+            let outside =
+                strided.iter().rposition(|(_, known)| sizes.at_least(&(known - &stride), 0));
+            strided.insert(outside.map_or(0, |position| position + 1), (axis, stride));
+        }
+        // An axis with no stride of its own is either unused or inside a quotient.
+        let (hidden, unused): (Vec<_>, Vec<_>) =
+            order.iter().partition(|&&axis| lead.axes.contains(axis));
+        unused.into_iter().chain(hidden).chain(strided.into_iter().map(|(axis, _)| axis)).collect()
+    }
+}

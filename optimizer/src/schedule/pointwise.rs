@@ -1,0 +1,116 @@
+//! Schedules regions whose points are independent.
+//!
+//! The whole region is one flat row if its accesses allow. Where long rows start out of step with
+//! one another, each is aligned by itself. Where tensors are contiguous along different axes, tiles
+//! turn in shared memory.
+
+use super::nest::{Side, Sides};
+use super::vector::Runs;
+use super::{Scheduler, Spread, Tiling, ceil_div, team};
+use crate::index::{Index, Linear};
+use crate::region::Region;
+
+/// A row shorter than this has too many elements at its ends to be aligned by itself.
+pub(super) const SHORTEST_PEELED: i64 = 384;
+/// A transposed plane with fewer elements is turned by the first-level cache.
+const SMALLEST_PLANE: i64 = 1024;
+/// A tile covers a side up to this long.
+const WHOLE_SIDE: i64 = 96;
+
+pub(super) fn schedule(
+    scheduler: &Scheduler,
+    region: &Region,
+    order: &[usize],
+) -> (Region, Tiling) {
+    if let Some(turned) = transposed(scheduler, region, order) {
+        return turned;
+    }
+    let sizes = scheduler.sizes;
+    let widest = scheduler.widest_run(region);
+    let mut nest = region.flattened(&[&[], &[], order], sizes);
+    let (mut runs, flat_cost) = Runs::choose(&nest, widest, true, sizes);
+    let is_flat = !nest.has_quotients();
+    if let Some(split) = (!is_flat).then(|| row_split(scheduler, region, order)).flatten() {
+        let rows = region.flattened(&[&[], &order[..split], &order[split..]], sizes);
+        let (row_runs, cost) = Runs::choose(&rows, widest, true, sizes);
+        if cost < flat_cost {
+            (nest, runs) = (rows, row_runs);
+        }
+    }
+
+    // With few elements, less work for each thread ends sooner.
+    let (plenty, mut unroll) = (scheduler.plenty_of_threads(), scheduler.unroll(&nest, runs.width));
+    let elements = nest.volume(nest.all_axes());
+    let each = sizes.roughly(&elements, plenty * i64::from(unroll * runs.width)) * 2 / plenty;
+    unroll = unroll.min(each as u32 / runs.width).max(1);
+    if each * 8 < i64::from(runs.width) {
+        runs = Runs::choose(&nest, (each as u32 * 8).max(1), true, sizes).0;
+    }
+
+    let lanes = scheduler.target.lanes;
+    let block = if each == 0 { scheduler.tuning.threads / 2 } else { scheduler.tuning.threads };
+    let (rows, units) = (nest.extent(Side::Outer), runs.count(nest.extent(Side::Inner)));
+    let needed = units.as_constant().map_or(block, |units| team(ceil_div(units, unroll), lanes));
+    let threads = needed.next_power_of_two().clamp(lanes, block.max(lanes));
+    let stacked = if *rows == Index::ONE { 1 } else { (block / threads).max(1) };
+    let spreads = Sides {
+        outer: Spread::covering(rows, stacked, 1),
+        inner: Spread::covering(&units, threads, unroll),
+    };
+    (nest, Tiling::new(runs, spreads))
+}
+
+/// Where in `order` a row long enough to align by itself begins, if there is one.
+fn row_split(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option<usize> {
+    let dense = order.len() - region.dense_tail(order);
+    let is_long = |&split: &usize| {
+        let length = region.volume(order[split..].iter().copied().collect());
+        scheduler.sizes.at_least(&length, SHORTEST_PEELED)
+    };
+    (dense.max(1)..order.len()).rev().find(is_long)
+}
+
+fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option<(Region, Tiling)> {
+    let sizes = scheduler.sizes;
+    let innermost = *order.last()?;
+    let (crosswise, offset) = region.touches().filter(|t| region.streams(t)).find_map(|touch| {
+        let offset = Linear::of(touch.offset);
+        let unit = offset.strides().find(|(_, stride)| **stride == Index::ONE)?.0;
+        (offset.stride(innermost) != Index::ONE).then_some((unit, offset))
+    })?;
+    let position = order.iter().position(|&axis| axis == crosswise)?;
+    let (through, after) = order.split_at(position + 1);
+    let outer = &through[through.len() - region.dense_tail(through)..];
+    let inner = &after[after.len() - region.dense_tail(after)..];
+    let batch: Vec<_> =
+        order.iter().copied().filter(|a| !outer.contains(a) && !inner.contains(a)).collect();
+    let plane = region.volume(outer.iter().chain(inner).copied().collect());
+    if inner.is_empty() || !offset.is_affine() || !sizes.at_least(&plane, SMALLEST_PLANE) {
+        return None;
+    }
+    let nest = region.flattened(&[&batch, outer, inner], sizes);
+    let each = scheduler.staged_unroll(&nest)?;
+
+    // A short side is covered whole, which makes the tile one stretch of memory.
+    let short = Side::BOTH.into_iter().rev().find_map(|side| {
+        let extent = nest.extent(side);
+        let bound = if extent.as_constant().is_some() { WHOLE_SIDE } else { 4 };
+        Some((side, sizes.ceiling(extent, bound)?))
+    });
+    let block = scheduler.tuning.threads;
+    let (side, first) = match short {
+        Some((side, length)) => {
+            let threads = (ceil_div(length, each.min(8)) as u32).next_power_of_two().min(block);
+            (side, Spread::whole(threads, ceil_div(length, threads) as u32))
+        }
+        None => {
+            let threads = crate::knob("turnthreads", 8);
+            let unroll = (crate::knob("turnside", 64) / threads).min(each);
+            (Side::Inner, Spread::covering(nest.extent(Side::Inner), threads, unroll))
+        }
+    };
+    let unroll = (each / first.unroll).max(1);
+    let second = Spread::covering(nest.extent(side.other()), block / first.threads, unroll);
+    let tiling = Tiling::new(Runs::SCALAR, Sides::with(side, first, second));
+    Some((nest, Tiling { staged: true, ..tiling }))
+}

@@ -1,0 +1,92 @@
+//! Spreads rows that are too long for one step of one block, whichever way they lie in memory.
+
+use super::{Join, Keep, Scheduler, Spread, ceil_div};
+use crate::index::Index;
+use crate::sizes::differs_in_batch;
+
+/// Elements in the longest row that a block's registers hold.
+pub(super) const LONGEST_IN_REGISTERS: i64 = 16384;
+/// Elements in the longest row whose length matters to a schedule.
+pub(super) const LONGEST_ON_CHIP: i64 = 1 << 22;
+/// Steps that a block of a cluster may take before more blocks and a second kernel are faster.
+const MOST_CLUSTER_STEPS: i64 = 4;
+
+/// The swept side of a nest, as one block sees it.
+pub(super) struct Sweep<'a> {
+    /// The side's units.
+    pub units: &'a Index,
+    /// A bound on them if `is_bounded`, and otherwise a guess.
+    pub length: i64,
+    pub is_bounded: bool,
+    /// The threads and the unrolling that suit one step.
+    pub threads: u32,
+    pub unroll: u32,
+    /// The least change in `threads`.
+    pub grain: u32,
+    /// The bytes that the block reads for each unit.
+    pub bytes: i64,
+    /// About how many blocks the other axes give.
+    pub others: i64,
+}
+
+impl Sweep<'_> {
+    fn steps(&self) -> i64 {
+        ceil_div(self.length, self.threads * self.unroll)
+    }
+
+    /// How many blocks should share a row so as to fill the card, each with a step or more.
+    fn sharers(&self, scheduler: &Scheduler) -> i64 {
+        let blocks = scheduler.plenty_of_threads() / i64::from(scheduler.tuning.threads);
+        let blocks = blocks * i64::from(crate::knob("waves", 4)) / 2;
+        (blocks / self.others.max(1)).clamp(1, self.steps().max(1))
+    }
+
+    /// For rows that are read once.
+    pub fn once(&self, scheduler: &Scheduler) -> (Spread, Join) {
+        let sharers = self.sharers(scheduler);
+        let cluster = 1 << sharers.min(scheduler.target.max_cluster.into()).ilog2();
+        let is_quick = cluster > 1 && self.steps() <= cluster * MOST_CLUSTER_STEPS;
+        let (blocks, join) = match sharers {
+            1 => (Index::ONE, Join::Apart),
+            _ if differs_in_batch(self.units) => {
+                let steps = self.units.div_ceil(i64::from(self.threads * self.unroll * 4));
+                (steps.lesser(sharers), Join::Deferred)
+            }
+            _ if is_quick || sharers < 2 * cluster && cluster > 1 => {
+                (cluster.into(), Join::Cluster)
+            }
+            _ if self.steps() <= MOST_CLUSTER_STEPS => (Index::ONE, Join::Apart),
+            _ => (sharers.into(), Join::Deferred),
+        };
+        (Spread { threads: self.threads, unroll: self.unroll, blocks, looped: true }, join)
+    }
+
+    /// For rows that are read again once they are folded. They stay on chip if a cluster has room.
+    pub fn repeatedly(&self, scheduler: &Scheduler) -> (Spread, Join, Keep) {
+        let (target, tuning) = (scheduler.target, scheduler.tuning);
+        let for_room = ceil_div(self.length * self.bytes, tuning.kept_bytes) as u64;
+        // Large clusters wait longer for their slowest block, so they need a reason.
+        let for_speed = (self.sharers(scheduler) as u64 / 4).max(1);
+        let cluster =
+            for_room.max(for_speed).next_power_of_two().min(target.max_cluster.into()) as i64;
+        let join = if cluster > 1 { Join::Cluster } else { Join::Apart };
+        let share = ceil_div(self.length, cluster);
+
+        // Fit the threads to the steps, so that the last step is not mostly empty.
+        let in_registers =
+            share <= i64::from(self.threads * self.unroll * crate::knob("regsteps", 2));
+        let steps = if in_registers { 1 } else { ceil_div(share, self.threads * self.unroll) };
+        let fitted =
+            (ceil_div(share, steps * i64::from(self.unroll)) as u32).next_multiple_of(self.grain);
+        let threads = if self.is_bounded { fitted } else { self.threads };
+        let room = i64::from(scheduler.shared_bytes()) * 7 / 8;
+        let keep = match steps * i64::from(threads * self.unroll) * self.bytes {
+            _ if !self.is_bounded => Keep::Nothing,
+            _ if in_registers => Keep::Registers,
+            bytes if bytes <= room => Keep::Shared { steps: steps as u32 },
+            _ => Keep::Nothing,
+        };
+        let looped = keep != Keep::Registers;
+        (Spread { threads, unroll: self.unroll, blocks: cluster.into(), looped }, join, keep)
+    }
+}

@@ -1,0 +1,278 @@
+//! How wide a thread's runs of consecutive elements are, and how each access moves such a run.
+
+use kernweld_ir::expr::Atom;
+
+use super::nest::Side;
+use crate::Layout;
+use crate::index::{Index, Linear, Monomial, Var, axis, lone_axis};
+use crate::region::{Region, Site, Term, Touch};
+use crate::sizes::Sizes;
+
+const INNER: usize = Side::Inner as usize;
+
+/// How the inner axis is cut into runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Runs {
+    /// Elements in a run: a power of two.
+    pub width: u32,
+    /// How the ends of each row are set apart, if its runs do not fill it.
+    pub peel: Option<Peel>,
+}
+
+/// A row's first run starts where the lead access is aligned. The few elements before it and after
+/// the last run are taken one at a time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Peel {
+    /// The lead access's offset at the start of a row, modulo the width.
+    pub phase: Index,
+    /// Further elements left at each end, so that [`Mode::Shifted`] reads stay inside the row.
+    pub margin: u32,
+}
+
+/// How one access moves the elements of a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// One element serves the whole run.
+    Uniform,
+    /// They are neighbours in memory, and move in aligned chunks of this many.
+    Contiguous { chunk: u32, reversed: bool },
+    /// They are neighbours, `phase` elements past an aligned chunk. One more chunk is read, and the
+    /// run is shifted out of them.
+    Shifted { chunk: u32, phase: Index },
+    /// Each has its own address.
+    Scattered,
+    /// The block copies its tile between global and shared memory in whole chunks, `along` the side
+    /// that is contiguous. If the tile is `merged`, it is one stretch of memory.
+    Staged { along: Side, merged: bool },
+}
+
+impl Runs {
+    pub const SCALAR: Self = Self { width: 1, peel: None };
+
+    /// The cheapest way to cut the inner axis of `nest`, and its cost for each element. Runs are
+    /// at most `widest` elements, and ends are set apart only if `may_peel`.
+    pub fn choose(nest: &Region, widest: u32, may_peel: bool, sizes: &Sizes) -> (Self, f64) {
+        let moving = || nest.touches().filter(|touch| touch.axes.contains(INNER));
+        let streamed = moving().filter(|touch| nest.streams(touch)).map(|t| t.dtype.bytes()).max();
+        let bytes =
+            streamed.or_else(|| moving().map(|touch| touch.dtype.bytes()).max()).unwrap_or(4);
+        let mut best = (Self::SCALAR, f64::INFINITY);
+        let mut width = widest.min((Layout::ALIGNMENT / bytes) as u32);
+        while width > 0 {
+            if let Some(runs) = Self::of_width(nest, 1 << width.ilog2(), may_peel, sizes) {
+                let analysis = Analysis::new(nest, &runs, sizes);
+                let costs: Vec<_> = moving().map(|touch| analysis.cost(&touch)).collect();
+                let cost = costs.iter().map(|(cost, _)| cost).sum::<f64>() / f64::from(runs.width);
+                if cost < best.1 {
+                    best = (runs, cost);
+                }
+                // Looking further would only add guards.
+                if costs.iter().all(|&(_, is_ideal)| is_ideal) {
+                    break;
+                }
+            }
+            width /= 2;
+        }
+        best
+    }
+
+    fn of_width(nest: &Region, width: u32, may_peel: bool, sizes: &Sizes) -> Option<Self> {
+        let extent = nest.extent(Side::Inner);
+        if !may_peel || width == 1 {
+            return sizes.divisible(extent, width).then_some(Self { width, peel: None });
+        }
+        let lead = nest.lead().map(|lead| Linear::of(lead.offset));
+        let phase = match lead.filter(|lead| lead.stride(INNER) == Index::ONE) {
+            Some(lead) => residue(&row_start(&lead), width, sizes),
+            None => Index::ZERO,
+        };
+        // A phase that changes along the row, or that must first be read, aligns nothing.
+        let is_settled = !phase.any_var(|var| matches!(var, Var::Axis(INNER) | Var::Looked(_)));
+        let phase = if is_settled { phase } else { Index::ZERO };
+        let with_margin = Self { width, peel: Some(Peel { phase: phase.clone(), margin: width }) };
+        let analysis = Analysis::new(nest, &with_margin, sizes);
+        if nest.loads().any(|load| matches!(analysis.mode(&load), Mode::Shifted { .. })) {
+            return Some(with_margin);
+        }
+        // Asking whether a symbolic length divides would double the variants, to save little code.
+        let fills = phase == Index::ZERO && extent.exact_div(&i64::from(width).into()).is_some();
+        Some(Self { width, peel: (!fills).then_some(Peel { phase, margin: 0 }) })
+    }
+
+    /// How many runs cover `extent` elements, at most.
+    pub fn count(&self, extent: &Index) -> Index {
+        extent.div_ceil(i64::from(self.width))
+    }
+
+    fn phase(&self) -> &Index {
+        const ALIGNED: &Index = &Index::ZERO;
+        self.peel.as_ref().map_or(ALIGNED, |peel| &peel.phase)
+    }
+}
+
+/// `offset` without its stride along the inner axis.
+fn row_start(offset: &Linear) -> Index {
+    let parts = offset.parts.iter().filter(|(monomial, _)| lone_axis(monomial) != Some(INNER));
+    let product = |(monomial, size): &(Monomial, Index)| {
+        monomial.iter().cloned().map(Index::from).product::<Index>() * size
+    };
+    parts.map(product).sum::<Index>() + &offset.fixed
+}
+
+/// An index that equals `index` modulo `by`, and is zero if every point's is.
+pub(crate) fn residue(index: &Index, by: u32, sizes: &Sizes) -> Index {
+    let mut linear = Linear::of(index);
+    let reduce = |size: &mut Index| match size.as_constant() {
+        Some(constant) => *size = constant.rem_euclid(by.into()).into(),
+        None if sizes.divisible(size, by) => *size = Index::ZERO,
+        None => {}
+    };
+    linear.parts.iter_mut().for_each(|(_, size)| reduce(size));
+    reduce(&mut linear.fixed);
+    row_start(&linear) + linear.stride(INNER) * axis(INNER)
+}
+
+/// What stays the same within a run.
+pub(super) struct Analysis<'a> {
+    nest: &'a Region,
+    runs: &'a Runs,
+    sizes: &'a Sizes<'a>,
+    /// For each node, whether all elements of a run have the same value.
+    pub uniform: Vec<bool>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(nest: &'a Region, runs: &'a Runs, sizes: &'a Sizes) -> Self {
+        let mut analysis = Self { nest, runs, sizes, uniform: Vec::with_capacity(nest.len()) };
+        for (_, node) in nest.nodes() {
+            let own = match &node.term {
+                _ if !node.axes.contains(INNER) || runs.width == 1 => None,
+                Term::Fold(..) | Term::Scan(..) => Some(false),
+                Term::Negative(index) => Some(analysis.keeps_sign(index)),
+                term => Some(term.index().is_none_or(|i| analysis.stride(i) == Some(Index::ZERO))),
+            };
+            let operands = node.operands.iter().all(|operand| analysis.uniform[operand.index()]);
+            analysis.uniform.push(own.is_none_or(|own| own && operands));
+        }
+        analysis
+    }
+
+    /// How much `index` grows from one element of a run to the next, if that is always the same.
+    fn stride(&self, index: &Index) -> Option<Index> {
+        let linear = Linear::of(index);
+        let others = linear.parts.iter().filter(|(monomial, _)| lone_axis(monomial) != Some(INNER));
+        let is_steady = others.flat_map(|(monomial, _)| monomial).all(|atom| self.is_uniform(atom));
+        is_steady.then(|| linear.stride(INNER))
+    }
+
+    fn is_uniform(&self, atom: &Atom<Var>) -> bool {
+        match atom {
+            Atom::Var(Var::Looked(id)) => self.uniform[id.index()],
+            Atom::Var(var) => *var != Var::Axis(INNER),
+            Atom::Div(pair) => {
+                self.stride(&pair[0]) == Some(Index::ZERO)
+                    || self.keeps_sign(&pair[0]) && self.sizes.divisible(&pair[1], self.runs.width)
+            }
+            Atom::Min(pair) => pair.iter().all(|index| self.stride(index) == Some(Index::ZERO)),
+        }
+    }
+
+    /// Whether the values of `index` in a run never straddle a multiple of the width.
+    fn keeps_sign(&self, index: &Index) -> bool {
+        match self.stride(index).and_then(|stride| stride.as_constant()) {
+            Some(0) => true,
+            Some(stride @ (1 | -1)) => self.phase(index, stride, self.runs.width) == Index::ZERO,
+            _ => false,
+        }
+    }
+
+    /// The least value of `index` in a run, modulo `by`, where it changes by `stride` of 1 or -1.
+    fn phase(&self, index: &Index, stride: i64, by: u32) -> Index {
+        let first = row_start(&Linear::of(index)) - self.runs.phase() * stride;
+        residue(&(first + i64::from(stride < 0)), by, self.sizes)
+    }
+
+    fn widest_chunk(&self, touch: &Touch) -> u32 {
+        self.runs.width.min((Layout::ALIGNMENT / touch.dtype.bytes()) as u32)
+    }
+
+    pub fn mode(&self, touch: &Touch) -> Mode {
+        let is_load = match touch.site {
+            Site::Load(id) if self.uniform[id.index()] => return Mode::Uniform,
+            Site::Store(position) if self.nest.stores[position].update.is_some() => {
+                return Mode::Scattered;
+            }
+            site => matches!(site, Site::Load(_)),
+        };
+        let is_guarded_evenly = touch.guard.is_none_or(|guard| self.uniform[guard.index()]);
+        let stride = (self.runs.width > 1 && is_guarded_evenly).then(|| self.stride(touch.offset));
+        let Some(stride @ (1 | -1)) = stride.flatten().and_then(|stride| stride.as_constant())
+        else {
+            return Mode::Scattered;
+        };
+        let widest = self.widest_chunk(touch);
+        let chunks = (0..=widest.ilog2()).rev().map(|power| 1 << power);
+        let chunk =
+            chunks.into_iter().find(|&c| self.phase(touch.offset, stride, c) == Index::ZERO);
+        let chunk = chunk.unwrap_or(1);
+        // A shifted read passes the run's ends, so the access must go on beyond them.
+        let may_shift = is_load
+            && stride == 1
+            && touch.guard.is_none()
+            && self.runs.peel.as_ref().is_some_and(|peel| peel.margin > 0)
+            && !self.nest.axes_of(&row_start(&Linear::of(touch.offset))).contains(INNER);
+        if may_shift && chunk * 2 < widest && widest as usize * touch.dtype.bytes() >= 8 {
+            return Mode::Shifted { chunk: widest, phase: self.phase(touch.offset, 1, widest) };
+        }
+        Mode::Contiguous { chunk, reversed: stride < 0 }
+    }
+
+    /// About how many cycles of a processor's memory pipeline a warp's runs take, and whether no
+    /// width could do better.
+    fn cost(&self, touch: &Touch) -> (f64, bool) {
+        const ISSUE: f64 = 2.0;
+        let width = f64::from(self.runs.width);
+        // Each instruction visits every cache line that the warp's runs span.
+        let lines = (width * touch.dtype.bytes() as f64 / 4.0).max(1.0);
+        let piecemeal = if matches!(touch.site, Site::Store(_)) { 2.0 * lines } else { lines };
+        match self.mode(touch) {
+            Mode::Uniform => (ISSUE + 1.0, true),
+            Mode::Contiguous { chunk, .. } if chunk == self.widest_chunk(touch) => {
+                (width / f64::from(chunk) * (ISSUE + lines), true)
+            }
+            Mode::Contiguous { chunk, .. } => {
+                (width / f64::from(chunk) * (ISSUE + piecemeal), false)
+            }
+            Mode::Shifted { chunk, .. } => {
+                ((width / f64::from(chunk) + 1.0) * (ISSUE + lines), true)
+            }
+            _ if self.runs.width == 1 || self.is_small(touch) => (width * (ISSUE + 1.0), false),
+            _ => (width * (ISSUE + piecemeal), false),
+        }
+    }
+
+    /// Whether the access is a lookup or goes round a small table, so that wider runs cost it
+    /// no more cache lines.
+    fn is_small(&self, touch: &Touch) -> bool {
+        touch.offset.any_var(|var| matches!(var, Var::Looked(_)))
+            || touch.guard.is_none() && self.stride(touch.offset).is_none()
+    }
+}
+
+/// The side along which a block can copy its tile of `touch` in whole chunks, if there is one.
+pub(super) fn contiguous_side(nest: &Region, touch: &Touch) -> Option<Side> {
+    let offset = Linear::of(touch.offset);
+    let is_tile_affine = offset.parts.iter().all(|(monomial, _)| {
+        let part: Index = monomial.iter().cloned().map(Index::from).product();
+        let is_looked = part.any_var(|var| matches!(var, Var::Looked(_)));
+        lone_axis(monomial).is_some()
+            || !is_looked && !Side::BOTH.iter().any(|side| side.is_in(nest.axes_of(&part)))
+    });
+    let is_plain = match touch.site {
+        Site::Store(position) => nest.stores[position].update.is_none(),
+        Site::Load(_) => true,
+    };
+    let spans_both = Side::BOTH.iter().all(|side| side.is_in(touch.axes));
+    let side = Side::BOTH.into_iter().rfind(|side| offset.stride(side.axis()) == Index::ONE);
+    side.filter(|_| is_tile_affine && is_plain && spans_both && touch.guard.is_none())
+}
