@@ -106,3 +106,25 @@ pub fn windowed(source: &str, whole: &Graph, axis: &Independent) -> Result<Strin
     lines.extend(source.lines().filter(|line| !line.starts_with("input ")).map(Cow::from));
     Ok(lines.join("\n"))
 }
+
+#[cfg(test)]
+mod tests {
+    use kernweld::Device;
+
+    use super::*;
+
+    #[test]
+    fn a_wrong_element_at_either_end_or_in_the_middle_is_found() {
+        const ROWS: usize = 100_000;
+        let device = Device::cpu();
+        let source = &format!("input x: i32[{ROWS}, 30]\noutput y = x[1:, 0] + 1");
+        let x: Vec<i32> = (0..).take(ROWS * 30).collect();
+        let inputs = &[device.upload_slice(&[ROWS, 30], &x).unwrap()];
+        for wrong in [None, Some(0), Some(ROWS / 2), Some(ROWS - 2)] {
+            let y = (0..ROWS - 1).map(|row| x[30 * (row + 1)] + i32::from(wrong != Some(row)));
+            let outputs = &[device.upload_slice(&[ROWS - 1], &y.collect::<Vec<_>>()).unwrap()];
+            let rows = Independent { inputs: &[("x", 0)], outputs: &["y"] };
+            assert_eq!(Run { source, inputs, outputs }.check(&[rows]).is_ok(), wrong.is_none());
+        }
+    }
+}
