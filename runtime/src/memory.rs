@@ -1,6 +1,7 @@
 //! Device memory that is allocated, shared and freed in stream order.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -18,6 +19,7 @@ pub struct Lane {
     /// The most bytes to keep spare. The simulator keeps none, so that it sees each buffer's true
     /// end and every read of unwritten memory.
     spare_limit: usize,
+    retired: AtomicBool,
 }
 
 #[derive(Default)]
@@ -29,7 +31,7 @@ struct Spare {
 impl Lane {
     pub fn new(stream: Owned) -> Self {
         let spare_limit = stream.context().driver.card().memory.map_or(0, |memory| memory / 8);
-        Self { stream, spare: Mutex::default(), spare_limit }
+        Self { stream, spare: Mutex::default(), spare_limit, retired: AtomicBool::new(false) }
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -48,6 +50,17 @@ impl Lane {
     pub fn drain(&self) -> Result<()> {
         // SAFETY: The stream is owned.
         unsafe { self.driver().synchronize(self.handle()) }
+    }
+
+    /// Waits for the last kernels that the lane will run. Its blocks may outlive them.
+    pub fn retire(&self) {
+        // A failure is the device's, and its next call reports it.
+        self.retired.store(self.drain().is_ok(), Ordering::Release);
+        self.free_spare();
+    }
+
+    fn is_retired(&self) -> bool {
+        self.retired.load(Ordering::Acquire)
     }
 
     /// Holds back later work until `other` has done all that it has so far.
@@ -96,7 +109,7 @@ impl Lane {
         let mut spare = self.spare.lock();
         spare.by_size.entry(size).or_default().push(address);
         spare.bytes += size;
-        if spare.bytes > self.spare_limit {
+        if spare.bytes > self.spare_limit || self.is_retired() {
             drop(spare);
             self.free_spare();
         }
@@ -115,7 +128,7 @@ impl Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         self.free_spare();
-        // From here on the context cannot wait for this lane's work.
+        // The frees must end before the driver can close.
         let _ = self.drain();
     }
 }
@@ -167,7 +180,7 @@ pub enum Access {
 pub struct Buffer {
     block: Block,
     bytes: usize,
-    /// Every lane that has used it, the last writer first.
+    /// The last writer, and then each other lane that may still have work on it.
     users: Mutex<SmallVec<[User; 1]>>,
 }
 
@@ -210,6 +223,9 @@ impl Buffer {
         }
         lane.context().check_owns(self.context(), "tensor")?;
         let own = known.unwrap_or_else(|| {
+            let writer = users.remove(0);
+            users.retain(|user| !user.lane.is_retired());
+            users.insert(0, writer);
             users.push(User { lane: lane.clone(), current: false });
             users.len() - 1
         });

@@ -14,7 +14,7 @@ use crate::tensor::Geometry;
 use crate::{Argument, Executable, Result, Tensor};
 
 /// A queue of work on a device. Its calls run in order and return without waiting, while those of
-/// different streams may run at once.
+/// different streams may run at once. Dropping its last clone waits for them.
 #[derive(Clone)]
 pub struct Stream {
     lane: Arc<Lane>,
@@ -23,16 +23,25 @@ pub struct Stream {
 }
 
 /// What one call after another reuses.
-#[derive(Default)]
 struct Workspace {
+    lane: Arc<Lane>,
     /// All zero between calls.
     arguments: Vec<u8>,
     overlaps: Overlaps,
 }
 
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        self.lane.retire();
+    }
+}
+
 impl Stream {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
-        Ok(Self { lane: context.new_lane()?, workspace: Arc::default() })
+        let lane = context.new_lane()?;
+        let (arguments, overlaps) = Default::default();
+        let workspace = Workspace { lane: lane.clone(), counters: None, arguments, overlaps };
+        Ok(Self { lane, workspace: Arc::new(Mutex::new(workspace)) })
     }
 
     pub(crate) fn lane(&self) -> &Arc<Lane> {

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering;
+
 use kernweld_ir::DType;
 
 use super::fake::{Asked, Fake, MEMORY};
@@ -68,4 +70,14 @@ fn a_block_is_reused_only_after_every_stream_that_used_it() {
     fake.take();
     drop(tensor);
     assert_eq!(fake.take(), [waits(device.stream(), &other)]);
+}
+
+#[test]
+fn a_lasting_tensor_does_not_keep_every_stream_that_read_it() {
+    let (device, fake) = Fake::open();
+    let weights = device.zeros(DType::F32, &[4]).unwrap();
+    for _ in 0..100 {
+        acquire(&weights, &device.new_stream().unwrap(), Access::Read);
+    }
+    assert_eq!(fake.objects.load(Ordering::Relaxed), 2, "the device's stream, and the last reader");
 }
