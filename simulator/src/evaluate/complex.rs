@@ -14,6 +14,8 @@ use super::real;
 
 type Parts = [Float; 2];
 
+const LIFT: f64 = (1u128 << 64) as f64;
+
 /// Applies `func` to operands of type `dtype`. A predicate gives the real number 0 or 1.
 pub(super) fn apply(func: Func, dtype: DType, operands: &[Parts]) -> Estimate {
     use Func::*;
@@ -52,7 +54,9 @@ fn mix(func: Func, dtype: DType, a: Parts, b: Parts) -> Parts {
             let result = define(func, a, b);
             let error = format.epsilon * error_scale(func, a, b, result) + format.least_normal;
             let part = Float::from(of(result));
-            if result.norm() < format.max / 2.0 {
+            let in_range = [a, b, 2.0 * result].iter().all(|z| z.norm() <= format.max);
+            // A large enough exponent leaves nothing of the angle.
+            if in_range && (func != Func::Pow || b.norm() * format.epsilon < 1e-4) {
                 part.widen(0.0, error)
             } else {
                 part.or_anything()
@@ -80,7 +84,7 @@ fn error_scale(func: Func, a: Complex64, b: Complex64, result: Complex64) -> f64
         Func::Div => 4.0 * modulus,
         // The modulus is rounded before its logarithm is taken.
         Func::Log | Func::Log2 | Func::Log10 => 6.0 * modulus + 4.0,
-        Func::Pow if modulus > 0.0 => modulus * (8.0 + 6.0 * b.norm() * (a.ln().norm() + 1.0)),
+        Func::Pow if modulus > 0.0 => modulus * (8.0 + 6.0 * b.norm() * (ln(a).norm() + 1.0)),
         _ => 12.0 * modulus,
     }
 }
@@ -95,11 +99,13 @@ fn define(func: Func, a: Complex64, b: Complex64) -> Complex64 {
         (Complex64::new(1.0 - a.re, -a.im), Complex64::new(1.0 + a.re, a.im));
     match func {
         Mul => a * b,
+        Div if is_tiny(b) => define(Div, a * LIFT, b * LIFT),
         Div => (a / b.norm()) * (b.conj() / b.norm()),
         Pow if b == Complex64::ZERO => Complex64::ONE,
         Pow if a == Complex64::ZERO && b.re > 0.0 && b.im == 0.0 => Complex64::ZERO,
-        Pow => (b * a.ln()).exp(),
+        Pow => (b * ln(a)).exp(),
         Sign if a == Complex64::ZERO => a,
+        Sign if is_tiny(a) => define(Sign, a * LIFT, b),
         Sign => a / a.norm(),
         Sqrt => sqrt(a),
         Exp => a.exp(),
@@ -107,9 +113,9 @@ fn define(func: Func, a: Complex64, b: Complex64) -> Complex64 {
             let re = a.re.exp_m1() * a.im.cos() - 2.0 * (a.im / 2.0).sin().powi(2);
             Complex64::new(re, a.re.exp() * a.im.sin())
         }
-        Log => a.ln(),
-        Log2 => a.ln() / LN_2,
-        Log10 => a.ln() / LN_10,
+        Log => ln(a),
+        Log2 => ln(a) / LN_2,
+        Log10 => ln(a) / LN_10,
         Log1p => ln_1p(a),
         Sin => a.sin(),
         Cos => a.cos(),
@@ -140,8 +146,20 @@ fn define(func: Func, a: Complex64, b: Complex64) -> Complex64 {
     }
 }
 
+/// Whether the modulus would lose digits as a subnormal, unless `z` is first scaled by [`LIFT`].
+fn is_tiny(z: Complex64) -> bool {
+    z != Complex64::ZERO && z.l1_norm() < LIFT * f64::MIN_POSITIVE
+}
+
+fn ln(z: Complex64) -> Complex64 {
+    if is_tiny(z) { (z * LIFT).ln() - LIFT.ln() } else { z.ln() }
+}
+
 /// Unlike a root in polar form, it is accurate in each part.
 fn sqrt(z: Complex64) -> Complex64 {
+    if is_tiny(z) {
+        return sqrt(z * LIFT) / LIFT.sqrt();
+    }
     let greater = (z.norm() / 2.0 + z.re.abs() / 2.0).sqrt();
     let lesser = if greater == 0.0 { 0.0 } else { z.im.abs() / (2.0 * greater) };
     let (re, im) = if z.re >= 0.0 { (greater, lesser) } else { (lesser, greater) };
@@ -149,7 +167,7 @@ fn sqrt(z: Complex64) -> Complex64 {
 }
 
 fn ln_1p(z: Complex64) -> Complex64 {
-    let far = Complex64::new(1.0 + z.re, z.im).ln();
+    let far = ln(Complex64::new(1.0 + z.re, z.im));
     if z.norm() > 0.5 {
         return far;
     }

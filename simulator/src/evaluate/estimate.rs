@@ -190,13 +190,27 @@ impl Float {
         image
     }
 
-    /// The [image](Self::image) under an exact function of one operand.
+    /// The [image](Self::image) under an exact function that can turn only at zero.
     pub fn map(self, f: impl Fn(f64) -> f64) -> Self {
-        Self::image(&[self], &[], |[a, ..]| f(a).into())
+        self.zip(1.0.into(), |a, _| f(a))
     }
 
-    /// The [image](Self::image) under an exact function of two operands.
+    /// [`Float::map`] for two operands. Most of the evaluator's time goes here.
     pub fn zip(self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self {
+        let value = f(self.value, other.value);
+        if self.is_exact() && other.is_exact() {
+            return value.into();
+        }
+        let on_one_side = |x: Self| !x.nan && (x.low > 0.0 || x.high < 0.0);
+        if on_one_side(self) && on_one_side(other) {
+            let (a, b) = (f(self.low, other.low), f(self.low, other.high));
+            let (c, d) = (f(self.high, other.low), f(self.high, other.high));
+            // A NaN or a zero among the corners needs the care of the general way.
+            if [a, b, c, d].iter().all(|corner| corner.abs() > 0.0) {
+                let (low, high) = (a.min(b).min(c.min(d)), a.max(b).max(c.max(d)));
+                return Self { value, low, high, nan: false };
+            }
+        }
         Self::image(&[self, other], &[], |[a, b, ..]| f(a, b).into())
     }
 

@@ -112,7 +112,8 @@ impl Moments {
     pub fn of(row: Row, dtype: DType, correction: f64) -> Self {
         let (format, count) = (Format::computing(dtype), row.len() as f64);
         let sum = sum_of(row, |x| x);
-        let drift = (depth(row.len()) + 1.0) * format.epsilon / 2.0 * sum.magnitude() / count;
+        let roundings = if row.len() == 1 { 0.0 } else { depth(row.len()) + 1.0 };
+        let drift = roundings * format.epsilon / 2.0 * sum.magnitude() / count;
         let mean = sum.total(format).map(|sum| sum / count).widen(0.0, drift);
         let squares = sum_of(row, |x| (x.value - mean.value).powi(2).into()).total(format);
         let movement = |_, x: Estimate| match x.real() {
@@ -130,7 +131,7 @@ impl Moments {
             _ if !squares.is_finite() || length.high.powi(2) > format.max / 4.0 => {
                 squares.or_anything()
             }
-            _ => length.map(|length| length * length),
+            _ => Float { value: squares.value, ..length.map(|length| length * length) },
         };
         let squares = squares.widen_keeping_sign(0.0, count * format.least_subnormal());
         let variance = squares.map(|squares| squares / (count - correction).max(0.0));

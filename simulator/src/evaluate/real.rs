@@ -16,11 +16,15 @@ const HOST_ULPS: f64 = 2.0;
 pub(super) fn apply(func: Func, dtype: DType, operands: &[Float]) -> Float {
     use Func::*;
     let image = |turns: &[f64]| Float::image(operands, turns, |point| allowed(func, dtype, point));
-    if operands.iter().all(|operand| operand.is_exact()) {
-        return image(&[]);
-    }
     let (a, b) = (operands[0], operands[operands.len() - 1]);
     match func {
+        // The commonest take a shorter path to the same result.
+        Add => a.zip(b, |a, b| a + b),
+        Sub => a.zip(b, |a, b| a - b),
+        Mul => a.zip(b, |a, b| a * b),
+        Div => a.zip(b, |a, b| a / b),
+        Maximum => a.zip(b, maximum),
+        _ if operands.iter().all(|operand| operand.is_exact()) => image(&[]),
         Equal | NotEqual | CmpEq | CmpNe | NextAfter => image(&[a.low, a.high, b.low, b.high]),
         // Their minima.
         Silu => image(&[-1.278_464_542_761_074]),
