@@ -1,0 +1,241 @@
+//! A program with its inputs and the way that it is called, and the check of one such call.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use fastrand::Rng;
+use kernweld::ir::graph::Value;
+use kernweld::{Argument, Array, DType, Device, Graph, Name, Options, Reference, Scalar, evaluate};
+
+use crate::data::Data;
+use crate::edit::{Edit, edited};
+use crate::placement::{Layout, Placement};
+
+#[derive(Clone)]
+pub struct Case {
+    pub graph: Graph,
+    /// The size of each symbolic dimension.
+    pub sizes: BTreeMap<Name, i64>,
+    pub options: Options,
+    /// Each input takes one of these at random.
+    pub input_layouts: Vec<Layout>,
+    pub output_layouts: Vec<Layout>,
+    pub scalars_on_device: bool,
+    /// Outputs by position, each with the input whose memory it takes.
+    pub in_place: Vec<(usize, usize)>,
+    /// The share of an output that the evaluator may leave unchecked.
+    pub max_unchecked: f64,
+    pub seed: u64,
+    data: Data,
+    data_by_name: BTreeMap<String, Data>,
+}
+
+/// Parses a program in brief: `;` separates the inputs and the statements, a bare expression is an
+/// output, and `TYPE` stands for `dtype`.
+pub fn program(dtype: DType, inputs: &str, body: &str) -> Graph {
+    let inputs = inputs.split(';').map(|input| format!("input {}\n", input.trim()));
+    let body = body.split(';').map(str::trim).enumerate().map(|(number, statement)| {
+        let binds = statement.contains(" = ");
+        if binds { format!("{statement}\n") } else { format!("output y{number} = {statement}\n") }
+    });
+    let text = inputs.chain(body).collect::<String>().replace("TYPE", dtype.name());
+    kernweld::parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+impl Case {
+    /// `sizes` are those of the graph's dimensions, in the order that its inputs name them.
+    pub fn new(graph: Graph, sizes: &[usize]) -> Self {
+        assert_eq!(graph.dims().len(), sizes.len(), "one size for each dimension of\n{graph}");
+        Self {
+            sizes: graph.dims().iter().cloned().zip(sizes.iter().map(|&n| n as i64)).collect(),
+            graph,
+            options: Options::default(),
+            input_layouts: vec![Layout::Contiguous],
+            output_layouts: vec![Layout::Contiguous],
+            scalars_on_device: false,
+            in_place: Vec::new(),
+            max_unchecked: 0.02,
+            seed: 0,
+            data: Data::Spread,
+            data_by_name: BTreeMap::new(),
+        }
+    }
+
+    /// The case of a [`program`] in brief.
+    pub fn of(dtype: DType, inputs: &str, body: &str, sizes: &[usize]) -> Self {
+        Self::new(program(dtype, inputs, body), sizes)
+    }
+
+    /// Fills the inputs that have no data of their own.
+    pub fn data(self, data: Data) -> Self {
+        Self { data, ..self }
+    }
+
+    pub fn input(mut self, name: &str, data: Data) -> Self {
+        self.data_by_name.insert(name.to_owned(), data);
+        self
+    }
+
+    pub fn layouts(self, inputs: Layout, outputs: Layout) -> Self {
+        Self { input_layouts: vec![inputs], output_layouts: vec![outputs], ..self }
+    }
+
+    pub fn unchecked_up_to(self, max_unchecked: f64) -> Self {
+        Self { max_unchecked, ..self }
+    }
+
+    /// With numbers for its symbolic dimensions.
+    pub fn fixed(self) -> Self {
+        let graph =
+            edited(&self.graph, Edit::Fix(&self.sizes)).expect("the sizes suit the program");
+        Self { graph, ..self }
+    }
+
+    pub fn unfused(self) -> Self {
+        Self { options: Options { fuse: false, ..self.options }, ..self }
+    }
+
+    /// With data, layouts, index width and the passing of scalars chosen by `seed`.
+    pub fn varied(self, seed: u64) -> Self {
+        use Layout::*;
+        let mut rng = Rng::with_seed(seed);
+        let mut layouts = || match rng.u8(..4) {
+            0 => vec![Contiguous],
+            1 => vec![Offset, Offset, Padded, Contiguous],
+            _ => Layout::ALL.into(),
+        };
+        let (input_layouts, output_layouts) = (layouts(), layouts());
+        let options = Options { wide_indices: rng.u8(..3) == 0, ..self.options };
+        Self { input_layouts, output_layouts, options, scalars_on_device: rng.bool(), seed, ..self }
+    }
+
+    pub fn dims(&self) -> Vec<i64> {
+        self.graph.dims().iter().map(|name| self.sizes[name]).collect()
+    }
+
+    /// A place for the input or output called `name`, and a generator for its data. Both follow
+    /// from the name, so that they stay as they are while the rest of the program shrinks.
+    fn place(
+        &self,
+        name: &Name,
+        value: Value,
+        layout: impl Fn(&mut Rng) -> Layout,
+    ) -> (Placement, Vec<usize>, Rng) {
+        let mut rng = Rng::with_seed(
+            name.bytes().fold(self.seed, |seed, byte| seed.wrapping_mul(257) ^ u64::from(byte)),
+        );
+        let shape: Vec<_> = self.graph.extents(value, &self.dims()).collect();
+        (Placement::new(layout(&mut rng), self.graph.ty(value).dtype, &shape, &mut rng), shape, rng)
+    }
+
+    /// Each input's place, and what it holds there.
+    fn inputs(&self) -> (Vec<Placement>, Vec<Array>) {
+        let inputs = self.graph.inputs().iter().map(|(name, &value)| {
+            let layout = |rng: &mut Rng| self.input_layouts[rng.usize(..self.input_layouts.len())];
+            let (placement, shape, mut rng) = self.place(name, value, layout);
+            let data = self.data_by_name.get(&**name).unwrap_or(&self.data);
+            let array = data.generate(self.graph.ty(value).dtype, &shape, &mut rng);
+            let held = placement.read(&placement.holding(&array));
+            (placement, held)
+        });
+        inputs.unzip()
+    }
+
+    /// What the evaluator gives.
+    pub fn references(&self) -> Result<Vec<Reference>> {
+        self.graph.check_dims(&self.dims())?;
+        Ok(evaluate(&self.graph, &self.inputs().1)?)
+    }
+
+    /// What `device` gives, in outputs that were poisoned before the call.
+    pub fn results(&self, device: &Device) -> Result<Vec<Array>> {
+        let (placements, arrays) = self.inputs();
+        let upload = |(placement, array): (Placement, _)| {
+            let buffer = placement.holding(array);
+            placement.upload(device, buffer)
+        };
+        let inputs = placements.into_iter().zip(&arrays).map(upload).collect::<Result<Vec<_>>>()?;
+        let by_value = |array: &Array| {
+            (array.shape().is_empty() && !self.scalars_on_device).then(|| array.get(0))
+        };
+        let scalars: Vec<Option<Scalar>> = arrays.iter().map(by_value).collect();
+        let arguments = inputs.iter().zip(&scalars).map(|(input, scalar)| match scalar {
+            Some(scalar) => scalar as &dyn Argument,
+            None => &input.view,
+        });
+
+        let outputs = self.graph.outputs().iter().map(|(name, &value)| {
+            let layout = |rng: &mut Rng| {
+                self.output_layouts[rng.usize(..self.output_layouts.len())].writable()
+            };
+            let (placement, ..) = self.place(name, value, layout);
+            let buffer = placement.poisoned();
+            placement.upload(device, buffer)
+        });
+        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
+        for &(output, input) in &self.in_place {
+            outputs[output] = inputs[input].clone();
+        }
+
+        let views: Vec<_> = outputs.iter().map(|output| &output.view).collect();
+        device
+            .compile_with(&self.graph, &self.options)?
+            .call_into(&arguments.collect::<Vec<_>>(), &views)?;
+        let results = outputs.iter().map(|output| output.download()).collect::<Result<_>>()?;
+        for (position, (input, array)) in inputs.iter().zip(&arrays).enumerate() {
+            let overwritten = self.in_place.iter().any(|&(_, input)| input == position);
+            ensure!(overwritten || input.download()? == *array, "input {position} was changed");
+        }
+        Ok(results)
+    }
+
+    /// Checks what `device` gives against `references`, and returns it.
+    pub fn check(&self, device: &Device, references: &[Reference]) -> Result<Vec<Array>> {
+        let results = self.results(device)?;
+        let mut complaints = Vec::new();
+        for ((name, reference), result) in self.graph.outputs().keys().zip(references).zip(&results)
+        {
+            if let Err(mismatch) = reference.check(result) {
+                complaints
+                    .push(format!("`{name}`: {mismatch}{}", self.operands_at(&mismatch, result)));
+            }
+            let share = reference.unchecked_share();
+            if share > self.max_unchecked {
+                complaints.push(format!("`{name}`: {:.0}% is unchecked", 100.0 * share));
+            }
+        }
+        if complaints.is_empty() { Ok(results) } else { Err(anyhow!(complaints.join("\n"))) }
+    }
+
+    /// The input elements in the place of the first wrong one, which explain an elementwise result.
+    fn operands_at(&self, mismatch: &kernweld::Mismatch, result: &Array) -> String {
+        let kernweld::Mismatch::Elements { position, .. } = mismatch else { return String::new() };
+        let flat =
+            position.iter().zip(result.shape()).fold(0, |flat, (at, extent)| flat * extent + at);
+        let inputs = self.graph.inputs().keys().zip(self.inputs().1);
+        let alike = inputs.filter(|(_, input)| input.shape() == result.shape());
+        alike.map(|(name, input)| format!("; {name} = {}", input.get(flat))).collect()
+    }
+
+    /// Checks what `device` gives against the evaluator, and returns it.
+    pub fn run(&self, device: &Device) -> Result<Vec<Array>> {
+        self.check(device, &self.references()?).with_context(|| self.to_string())
+    }
+}
+
+/// The program, under comments on how it is called.
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { sizes, options, input_layouts, output_layouts, scalars_on_device, .. } = self;
+        let sizes: Vec<_> =
+            self.graph.dims().iter().map(|name| format!("{name} = {}", sizes[name])).collect();
+        writeln!(
+            f,
+            "# [{}], {options:?}, scalars on the device: {scalars_on_device}",
+            sizes.join(", ")
+        )?;
+        writeln!(f, "# inputs {input_layouts:?}, outputs {output_layouts:?}")?;
+        self.graph.fmt(f)
+    }
+}

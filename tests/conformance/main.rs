@@ -1,0 +1,35 @@
+//! The conformance suite: programs run on a device and are checked against the evaluator.
+//!
+//! It is one executable that reads no file. `docs/testing.md` lists its environment variables.
+
+mod cache;
+mod calls;
+mod case;
+mod data;
+mod edge_cases;
+mod edit;
+mod elementwise;
+mod fusion;
+mod movement;
+mod placement;
+mod random;
+mod reductions;
+mod suite;
+
+use libtest_mimic::Arguments;
+
+use suite::Suite;
+
+fn main() -> anyhow::Result<std::process::ExitCode> {
+    let arguments = Arguments::from_args();
+    let mut suite = Suite::from_environment()?;
+    elementwise::register(&mut suite);
+    reductions::register(&mut suite);
+    movement::register(&mut suite);
+    fusion::register(&mut suite);
+    calls::register(&mut suite);
+    edge_cases::register(&mut suite);
+    cache::register(&mut suite);
+    random::register(&mut suite)?;
+    Ok(libtest_mimic::run(&arguments, suite.into_trials()).exit_code())
+}

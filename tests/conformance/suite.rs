@@ -1,0 +1,137 @@
+//! The list of tests, and the devices that each runs on.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use kernweld::{Device, Target};
+use libtest_mimic::Trial;
+
+use crate::case::Case;
+
+/// A card so small that small inputs get the schedules meant for large ones.
+const TINY: Target = Target {
+    processors: 4,
+    threads_per_processor: 1024,
+    shared_per_processor: 16 << 10,
+    shared_per_block: 8 << 10,
+    cache_bytes: 32 << 10,
+    max_cluster: 4,
+    ..Target::SM_90
+};
+
+const SIMULATED: [(&str, Target); 4] = [
+    ("sm_90", Target::SM_90),
+    ("sm_75", Target::SM_75),
+    ("gfx942", Target::GFX942),
+    ("tiny", TINY),
+];
+
+/// The value of an environment variable, if it is set.
+pub fn setting<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    name: &str,
+) -> Result<Option<T>> {
+    let text = std::env::var(name).ok();
+    text.map(|text| text.parse().with_context(|| format!("{name} is `{text}`"))).transpose()
+}
+
+#[derive(Clone)]
+enum Platform {
+    Simulator(Target),
+    /// It stays open, so that the devices of the tests find the driver ready.
+    Gpu(Device),
+}
+
+impl Platform {
+    /// Each test has a device of its own, and so its own errors. None touches the user's cache.
+    fn open(&self) -> Result<Device> {
+        let device = match self {
+            Self::Simulator(target) => Device::simulator(*target),
+            Self::Gpu(device) => Device::open(device.name())?,
+        };
+        Ok(device.with_cache(None))
+    }
+}
+
+pub struct Suite {
+    platforms: Vec<(String, Platform)>,
+    trials: Vec<Trial>,
+}
+
+impl Suite {
+    pub fn from_environment() -> Result<Self> {
+        let platforms = match setting::<String>("KERNWELD_TEST_DEVICE")?.as_deref() {
+            None | Some("cpu") => SIMULATED
+                .map(|(name, target)| (name.to_owned(), Platform::Simulator(target)))
+                .into(),
+            Some(name) => {
+                let device = Device::open(name)?;
+                let target = *device.target();
+                let platform = if device.is_gpu() {
+                    Platform::Gpu(device)
+                } else {
+                    Platform::Simulator(target)
+                };
+                vec![(name.to_owned(), platform)]
+            }
+        };
+        Ok(Self { platforms, trials: Vec::new() })
+    }
+
+    /// Adds a test that needs no device.
+    pub fn once(&mut self, name: &str, test: impl FnOnce() -> Result<()> + Send + 'static) {
+        self.trials.push(Trial::test(name, || Ok(test().map_err(|error| format!("{error:#}"))?)));
+    }
+
+    /// Adds a test for each device.
+    pub fn test(
+        &mut self,
+        name: &str,
+        test: impl Fn(&Device) -> Result<()> + Clone + Send + 'static,
+    ) {
+        for (prefix, platform) in self.platforms.clone() {
+            let test = test.clone();
+            self.once(&format!("{prefix}::{name}"), move || test(&platform.open()?));
+        }
+    }
+
+    /// Adds a test that the simulator is too slow for, and shows as ignored there.
+    pub fn on_gpu(
+        &mut self,
+        name: &str,
+        test: impl FnOnce(&Device) -> Result<()> + Send + 'static,
+    ) {
+        let platform = self.platforms[0].1.clone();
+        let simulated = matches!(platform, Platform::Simulator(_));
+        self.once(&format!("on_gpu::{name}"), move || test(&platform.open()?));
+        let trial = self.trials.pop().map(|trial| trial.with_ignored_flag(simulated));
+        self.trials.extend(trial);
+    }
+
+    /// Adds a test that runs one case.
+    pub fn case(&mut self, name: &str, case: impl Fn() -> Case + Clone + Send + 'static) {
+        self.test(name, move |device| case().run(device).map(drop));
+    }
+
+    /// Adds a case twice: with fixed sizes and plain tensors, and [varied](Case::varied) by its name.
+    pub fn plain_and_varied(
+        &mut self,
+        name: &str,
+        case: impl Fn() -> Case + Clone + Send + 'static,
+    ) {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        let (seed, plain) = (hasher.finish(), case.clone());
+        self.case(&format!("{name}::plain"), move || plain().fixed());
+        self.case(&format!("{name}::varied"), move || case().varied(seed));
+    }
+
+    pub fn into_trials(self) -> Vec<Trial> {
+        self.trials
+    }
+}
+
+/// Sizes as part of a test's name: `3x17`.
+pub fn label(sizes: &[usize]) -> String {
+    sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+}

@@ -1,1 +1,0 @@
-//! Kernweld's conformance suite.
