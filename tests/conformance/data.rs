@@ -110,7 +110,9 @@ impl Data {
                 let paces = [fast, slow, fast + slow, 3 * fast + 5 * slow, 5 * fast + slow];
                 special(dtype, paces[(number + part) % paces.len()] % SPECIALS)
             }
-            Self::Special(_) if position % 4 == 0 => Scalar::from_bits(dtype, rng.u128(..)),
+            Self::Special(_) if position.is_multiple_of(4) => {
+                Scalar::from_bits(dtype, rng.u128(..))
+            }
             Self::Special(_) if is_float => {
                 float((4.0 * rng.f64() - 2.0) * 2f64.powi(rng.i32(-4..4)))
             }

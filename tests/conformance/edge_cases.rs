@@ -32,6 +32,28 @@ const ROWS: &[Row] = &[
     ("first_of_equal_maxima", F32, "argmax(a)", &[2.0, 8.0, 1.0, 8.0], &[0.0], &[1.0]),
 ];
 
+type Test = fn(&Device) -> Result<()>;
+type SizedTest = fn(&Device, usize) -> Result<()>;
+
+const TESTS: &[(&str, Test)] = &[
+    ("softmax_masked_at_first", softmax_masked_at_first),
+    ("equal_maxima_far_apart", equal_maxima_far_apart),
+    ("empty_comparison", empty_comparison),
+    ("aligned_then_offset", aligned_then_offset),
+    ("changing_scalar", changing_scalar),
+    ("op_after_a_short_sum", op_after_a_short_sum),
+    ("any_needs_no_temporary", any_needs_no_temporary),
+];
+
+/// Each with a size for the simulator, and the one at which the fault was met.
+const SCALABLE: &[(&str, SizedTest, usize, usize)] = &[
+    ("rms_norm_of_many_rows", rms_norm_of_many_rows, 33, (1 << 22) + 1),
+    ("thin_transposes", thin_transposes, 4099, (1 << 26) + 1),
+    ("transpose_in_place", transpose_in_place, 1000, 100_000),
+    ("flip_in_place", flip_in_place, 5000, 1 << 20),
+    ("row_and_column_sums", row_and_column_sums, 5, 1 << 13),
+];
+
 pub fn register(suite: &mut Suite) {
     for &(name, dtype, body, a, b, expected) in ROWS {
         suite.test(&format!("edge_cases::{name}"), move |device| {
@@ -40,28 +62,11 @@ pub fn register(suite: &mut Suite) {
             gives(&case.run(device)?[0], |position| expected[position])
         });
     }
-    let tests: [(&str, fn(&Device) -> Result<()>); 7] = [
-        ("softmax_masked_at_first", softmax_masked_at_first),
-        ("equal_maxima_far_apart", equal_maxima_far_apart),
-        ("empty_comparison", empty_comparison),
-        ("aligned_then_offset", aligned_then_offset),
-        ("changing_scalar", changing_scalar),
-        ("op_after_a_short_sum", op_after_a_short_sum),
-        ("any_needs_no_temporary", any_needs_no_temporary),
-    ];
-    for (name, test) in tests {
+    for &(name, test) in TESTS {
         suite.test(&format!("edge_cases::{name}"), test);
     }
 
-    // Each with a size for the simulator, and the one at which the fault was met.
-    let scalable: [(&str, fn(&Device, usize) -> Result<()>, usize, usize); 5] = [
-        ("rms_norm_of_many_rows", rms_norm_of_many_rows, 33, (1 << 22) + 1),
-        ("thin_transposes", thin_transposes, 4099, (1 << 26) + 1),
-        ("transpose_in_place", transpose_in_place, 1000, 100_000),
-        ("flip_in_place", flip_in_place, 5000, 1 << 20),
-        ("row_and_column_sums", row_and_column_sums, 5, 1 << 13),
-    ];
-    for (name, test, small, large) in scalable {
+    for &(name, test, small, large) in SCALABLE {
         suite.test(&format!("edge_cases::{name}"), move |device| test(device, small));
         suite.on_gpu(name, move |device| test(device, large));
     }
