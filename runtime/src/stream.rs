@@ -40,7 +40,7 @@ impl Stream {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
         let lane = context.new_lane()?;
         let (arguments, overlaps) = Default::default();
-        let workspace = Workspace { lane: lane.clone(), counters: None, arguments, overlaps };
+        let workspace = Workspace { lane: lane.clone(), arguments, overlaps };
         Ok(Self { lane, workspace: Arc::new(Mutex::new(workspace)) })
     }
 
