@@ -84,12 +84,14 @@ impl Memory {
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryError> {
         let allocation = self.allocation(address)?;
         let start = allocation.offset(address, bytes.len())?;
-        for_each_word(start, bytes.len(), |piece| match &mut bytes[piece.clone()] {
-            whole @ [_, _, _, _] => {
-                whole.copy_from_slice(&allocation.load(start + piece.start).to_le_bytes());
-            }
-            part => part[0] = allocation.load(start + piece.start) as u8,
-        });
+        let (first_word, middle) = whole_words(start, bytes.len());
+        let words = bytes[middle.clone()].as_chunks_mut().0.iter_mut();
+        for (to, word) in words.zip(&allocation.words[first_word..]) {
+            *to = word.load(Relaxed).to_le_bytes();
+        }
+        for at in (0..middle.start).chain(middle.end..bytes.len()) {
+            bytes[at] = allocation.load(start + at) as u8;
+        }
         Ok(())
     }
 
@@ -97,11 +99,14 @@ impl Memory {
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
         let allocation = self.allocation(address)?;
         let start = allocation.offset(address, bytes.len())?;
-        for_each_word(start, bytes.len(), |piece| {
-            let word = bytes[piece.clone()].try_into();
-            let word = word.map_or(bytes[piece.start].into(), u32::from_le_bytes);
-            allocation.store(start + piece.start, piece.len(), word);
-        });
+        let (first_word, middle) = whole_words(start, bytes.len());
+        let words = bytes[middle.clone()].as_chunks().0.iter();
+        for (&from, word) in words.zip(&allocation.words[first_word..]) {
+            word.store(u32::from_le_bytes(from), Relaxed);
+        }
+        for at in (0..middle.start).chain(middle.end..bytes.len()) {
+            allocation.store(start + at, 1, bytes[at].into());
+        }
         allocation.mark_written(start, bytes.len());
         Ok(())
     }
@@ -113,14 +118,10 @@ impl Memory {
     }
 }
 
-/// Splits `0..bytes` into the aligned words of memory from `start` on, and single bytes around them.
-fn for_each_word(start: usize, bytes: usize, mut visit: impl FnMut(Range<usize>)) {
-    let mut done = 0;
-    while done < bytes {
-        let step = if (start + done).is_multiple_of(4) && bytes - done >= 4 { 4 } else { 1 };
-        visit(done..done + step);
-        done += step;
-    }
+/// The first whole word among `bytes` bytes from `start` on, and which of them fill whole words.
+fn whole_words(start: usize, bytes: usize) -> (usize, Range<usize>) {
+    let skipped = (start.next_multiple_of(4) - start).min(bytes);
+    (start.div_ceil(4), skipped..bytes - (bytes - skipped) % 4)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

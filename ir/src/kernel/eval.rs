@@ -41,23 +41,54 @@ bits! {
     f64: |bits| f64::from_bits(bits), |value| value.to_bits();
 }
 
+/// An operation on given types, as a loop over lanes.
+#[derive(Clone, Copy, Debug)]
+pub struct Evaluator(unsafe fn(&[&[u64]], &mut [u64]));
+
+impl Evaluator {
+    /// Computes each lane of `out`. Lanes hold values extended with zeros, and `operands` holds as
+    /// many lanes of each. Approximations give the nearest value.
+    #[inline]
+    pub fn run(self, operands: &[&[u64]], out: &mut [u64]) {
+        // SAFETY: A function that needs processor features is chosen only where they were detected.
+        unsafe { (self.0)(operands, out) }
+    }
+}
+
 impl Op {
-    /// Computes the operation for each lane of `out`. Lanes hold values extended with zeros, and
-    /// `operands` holds as many lanes of each. Approximations give the nearest value.
+    /// Runs the operation's [`Evaluator`] once.
+    pub fn evaluate(self, types: &[Type], result: Type, operands: &[&[u64]], out: &mut [u64]) {
+        self.evaluator(types, result).run(operands, out);
+    }
+
+    /// The code that computes the operation on these types.
     ///
     /// # Panics
     ///
     /// If the types do not fit the operation, or it asks for a thread's or block's position.
-    pub fn evaluate(self, types: &[Type], result: Type, operands: &[&[u64]], out: &mut [u64]) {
+    pub fn evaluator(self, types: &[Type], result: Type) -> Evaluator {
         // Applies a function of typed operands to every lane.
         macro_rules! lanes {
             (|$($name:ident: $ty:ty),*| $value:expr) => {{
-                let &[$($name),*] = operands else { panic!("wrong operand count for {self:?}") };
-                $(let $name = &$name[..out.len()];)*
-                for (lane, out) in out.iter_mut().enumerate() {
-                    $(let $name = <$ty>::read($name[lane]);)*
-                    *out = Bits::write($value);
+                #[inline(always)]
+                fn portable(operands: &[&[u64]], out: &mut [u64]) {
+                    let &[$($name,)* ..] = operands else { panic!("too few operands") };
+                    $(let $name = &$name[..out.len()];)*
+                    for (lane, out) in out.iter_mut().enumerate() {
+                        $(let $name = <$ty>::read($name[lane]);)*
+                        *out = Bits::write($value);
+                    }
                 }
+                // Baseline x86-64 calls a library for each lane's FMA or rounding.
+                #[cfg(target_arch = "x86_64")]
+                if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+                    #[target_feature(enable = "avx2,fma")]
+                    fn vectorized(operands: &[&[u64]], out: &mut [u64]) {
+                        portable(operands, out);
+                    }
+                    return Evaluator(vectorized);
+                }
+                Evaluator(portable)
             }};
         }
         // Picks the arm for `$on`, in which `$T` names the matching Rust type.
@@ -153,18 +184,22 @@ impl Op {
             Self::Le => binary!(|a, b| a <= b),
             Self::Select => lanes!(|a: bool, b: u64, c: u64| if a { b } else { c }),
             Self::Convert => {
-                let nan_is_junk = result.is_integer() && types[0].bytes() + result.bytes() > 8;
-                typed!(result, R, [I32 i32, U32 u32, I64 i64, U64 u64, F32 f32, F64 f64] => numbers!(
+                typed!(result, R,
+                [F32 f32, F64 f64] => numbers!(T, lanes!(|a: T| a as R)),
+                [I32 i32, U32 u32, I64 i64, U64 u64] => numbers!(
                     T,
                     lanes!(|a: T| a as R),
-                    lanes!(|a: T| if a.is_nan() && nan_is_junk { R::read(JUNK) } else { a as R })
-                ));
+                    lanes!(|a: T| {
+                        let is_junk = a.is_nan() && size_of::<T>() + size_of::<R>() > 8;
+                        if is_junk { R::read(JUNK) } else { a as R }
+                    })
+                ))
             }
             Self::RoundToInt => lanes!(|a: f32| a.round_ties_even() as i32),
             Self::Bitcast => lanes!(|a: u64| a),
             Self::Offset => {
                 typed!(types[1], T, [I32 i32, I64 i64] => lanes!(|a: u64, b: T, c: i32| {
-                    a.wrapping_add((i128::from(b) * i128::from(c)) as u64)
+                    a.wrapping_add_signed(i64::from(c).wrapping_mul(b as _))
                 }))
             }
             Self::UnpackF16 => lanes!(|a: u32| f16::from_bits(a as u16).to_f32()),

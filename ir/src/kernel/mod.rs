@@ -37,6 +37,7 @@ mod value;
 mod verify;
 
 pub use builder::Builder;
+pub use eval::Evaluator;
 pub use handle::{Operand, Val};
 pub use op::Op;
 pub use stmt::{Access, AtomicOp, Block, Exchange, Order, Place, Scope, Stmt, Sync};

@@ -31,7 +31,7 @@ pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
 /// The lanes whose value passes `test`.
 #[inline]
 pub fn mask_where(values: &[u64], test: impl Fn(u64) -> bool) -> Mask {
-    values.iter().enumerate().fold(0, |mask, (lane, &value)| mask | Mask::from(test(value)) << lane)
+    values.iter().rev().fold(0, |mask, &value| mask << 1 | Mask::from(test(value)))
 }
 
 /// The registers that one warp sees: the launch's uniform ones, and then its own.
@@ -66,7 +66,7 @@ impl<'a> Registers<'a> {
     }
 
     /// Up to three registers to read, and another to write.
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, inputs: &[Slot], output: u32) -> ([&[u64]; 3], &mut [u64]) {
         let lanes = self.lanes;
         let (below, rest) = self.own.split_at_mut(output as usize * lanes);

@@ -3,7 +3,8 @@
 use indexmap::IndexSet;
 use kernweld_ir::Kernel;
 use kernweld_ir::kernel::{
-    Access, AtomicOp, Block, Const, Exchange, Op, Order, Place, Reg, Scope, Stmt, Sync, Type, Value,
+    Access, AtomicOp, Block, Evaluator, Exchange, Op, Order, Place, Reg, Scope, Stmt, Sync, Type,
+    Value,
 };
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -38,11 +39,9 @@ pub struct Instruction {
 pub enum Action {
     ThreadIndex,
     BlockIndex,
-    Compute {
-        op: Op,
-        types: [Type; 3],
-        result: Type,
-    },
+    Compute(Evaluator),
+    /// An integer division or remainder, whose operands are checked first.
+    Divide(Evaluator, Type),
     Table,
     Load(Transfer, Type),
     Store(Transfer, Type),
@@ -170,8 +169,14 @@ impl Flattener {
                 return;
             }
             Stmt::Compute { result, op, operands } => {
-                let types = [0, 1, 2].map(|at| operands.get(at).map_or(Type::Bool, |v| v.ty()));
-                Action::Compute { op: *op, types, result: result.ty }
+                let types: SmallVec<[_; 3]> = operands.iter().map(|operand| operand.ty()).collect();
+                let evaluator = op.evaluator(&types, result.ty);
+                match op {
+                    Op::Div | Op::Rem if result.ty.is_integer() => {
+                        Action::Divide(evaluator, result.ty)
+                    }
+                    _ => Action::Compute(evaluator),
+                }
             }
             Stmt::Table { .. } => Action::Table,
             Stmt::Load { results, access } => {
@@ -236,7 +241,7 @@ impl Flattener {
         match value {
             Value::Reg(reg) => self.homes[reg.index as usize],
             Value::Const(constant) => {
-                let (index, _) = self.constants.insert_full(Const::bits(constant));
+                let (index, _) = self.constants.insert_full(constant.bits());
                 Slot::Uniform((self.params + index) as u32)
             }
         }

@@ -1,6 +1,6 @@
 //! Interprets the instructions of one warp under a mask of active lanes.
 
-use kernweld_ir::kernel::{Const, Exchange, Op, Sync, Type};
+use kernweld_ir::kernel::{Const, Exchange, Sync, Type};
 
 use super::access::{CopyInFlight, Step};
 use super::cluster::ClusterState;
@@ -135,12 +135,14 @@ impl<'a> Warp<'a> {
     ) -> Result<(), LaneFault> {
         let (inputs, outputs) = (&instruction.inputs[..], &instruction.outputs[..]);
         match instruction.action {
-            Action::Compute { op, types, result } => {
+            Action::Compute(evaluator) => {
                 let (operands, out) = self.registers.split(inputs, outputs[0]);
-                if matches!(op, Op::Div | Op::Rem) && result.is_integer() {
-                    check_division(result, operands[0], operands[1], self.active)?;
-                }
-                op.evaluate(&types[..inputs.len()], result, &operands[..inputs.len()], out);
+                evaluator.run(&operands, out);
+            }
+            Action::Divide(evaluator, ty) => {
+                let (operands, out) = self.registers.split(inputs, outputs[0]);
+                check_division(ty, operands[0], operands[1], self.active)?;
+                evaluator.run(&operands, out);
             }
             Action::ThreadIndex => {
                 let lanes = self.registers.get_mut(outputs[0]).iter_mut();
