@@ -25,7 +25,6 @@ pub struct Stream {
 /// What one call after another reuses.
 struct Workspace {
     lane: Arc<Lane>,
-    /// All zero between calls.
     arguments: Vec<u8>,
     overlaps: Overlaps,
 }

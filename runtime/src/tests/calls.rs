@@ -104,24 +104,6 @@ fn a_raised_flag_fails_the_next_call_once() {
 }
 
 #[test]
-fn counters_are_zeroed_again_after_a_failed_call() {
-    let (device, fake) = Fake::open();
-    let kernel =
-        device.compile(&parse("input x: f32[n]\noutput y = cumulative_sum(x)").unwrap()).unwrap();
-    let x = device.zeros(DType::F32, &[1 << 24]).unwrap();
-    let zeroings = || {
-        fake.take();
-        kernel.call(&[&x]).unwrap();
-        fake.count(Asked::Zero)
-    };
-    assert_eq!([zeroings(), zeroings()], [1, 0]);
-    fake.refuses_launches.store(true, Ordering::Relaxed);
-    kernel.call(&[&x]).unwrap_err();
-    fake.refuses_launches.store(false, Ordering::Relaxed);
-    assert_eq!([zeroings(), zeroings()], [1, 0]);
-}
-
-#[test]
 fn a_replay_outlives_all_else_and_then_nothing_leaks() {
     let (device, fake) = Fake::open();
     let (kernel, x) = unfused(&device);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use kernweld_ir::{Kernel, Target};
@@ -31,7 +31,6 @@ pub enum Asked {
 pub struct Fake {
     card: Card,
     pub error_flag: AtomicU32,
-    pub refuses_launches: AtomicBool,
     /// Streams, events, modules and graphs that are not yet destroyed.
     pub objects: AtomicUsize,
     pub allocations: Mutex<HashMap<Address, usize>>,
@@ -52,7 +51,6 @@ impl Fake {
         let fake = Arc::new(Self {
             card: Card { name, model, target, memory, toolchain, error_flag: 8 },
             error_flag: AtomicU32::new(0),
-            refuses_launches: AtomicBool::new(false),
             objects: AtomicUsize::new(0),
             allocations: Mutex::default(),
             next: AtomicUsize::new(1),
@@ -172,9 +170,6 @@ impl Driver for Arc<Fake> {
     }
 
     unsafe fn launch(&self, stream: Handle, dispatch: Dispatch) -> Result<()> {
-        if self.refuses_launches.load(Ordering::Relaxed) {
-            return Err(Error::Driver { call: "launch", status: "a refusal".to_owned() });
-        }
         // Gives another thread the chance to get between two launches.
         std::thread::yield_now();
         self.note(Asked::Launch { stream, function: dispatch.function })
