@@ -69,21 +69,21 @@ pub(super) fn gelu(x: Tensor, result: DType) -> Tensor {
 }
 
 pub(super) fn gelu_erf(x: Tensor, result: DType) -> Tensor {
-    /// A minimax fit of `log2(erfc(a / sqrt(2)) / 2)` up to `TAIL_END`. The tail that it gives is
-    /// within 4e-5 of the true one, relatively, up to 5.5, and within 8e-4 beyond.
+    /// A minimax fit of `log2(erfc(a / sqrt(2)) / 2)` up to 13.3. The tail that it gives is
+    /// off by 8e-6 of itself up to 2, by 1.4e-4 up to 5.8, and by 1.1e-3 beyond.
     const LOG2_TAIL: [f64; 9] = [
-        3.9836216e-8,
-        -2.3571249e-6,
-        5.9928822e-5,
-        -8.6883471e-4,
-        8.106107e-3,
-        -5.2816519e-2,
-        -0.45993344,
-        -1.150551,
-        -1.0000526,
+        4.5944164e-8,
+        -2.6539051e-6,
+        6.5682466e-5,
+        -9.2562187e-4,
+        8.4081194e-3,
+        -5.3660824e-2,
+        -0.45881533,
+        -1.1510995,
+        -1.0000093,
     ];
-    /// Here the tail has been flushed to zero.
-    const TAIL_END: f64 = 13.3;
+    /// Here the tail has vanished, and the fit has not yet turned back up.
+    const TAIL_END: f64 = 15.0;
 
     if is_narrow(result) {
         let tail = polynomial(x.abs().minimum(TAIL_END), &LOG2_TAIL).fast_exp2();

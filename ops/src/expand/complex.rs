@@ -109,8 +109,8 @@ fn exp_factors(x: Tensor) -> (Tensor, Tensor) {
 
 fn exp(Parts(x, y): Parts) -> Parts {
     let (first, second) = exp_factors(x);
-    // At minus infinity the result is zero at any angle, even one that has no cosine.
-    let y = (x.equal(f64::NEG_INFINITY) & !y.isfinite()).select(0, y);
+    // Once the magnitude vanishes the result is zero at any angle, even one that has no cosine.
+    let y = (first.equal(0) & !y.isfinite()).select(0, y);
     Parts(y.cos(), y.sin()).each(|wave| modulated(second, modulated(first, wave)))
 }
 

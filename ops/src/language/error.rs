@@ -111,6 +111,9 @@ pub fn suggestion<'a>(
 #[derive(Clone, PartialEq)]
 pub struct ParseError(Box<Report>);
 
+/// How many characters of a long line are kept before the mistake.
+const CONTEXT: usize = 200;
+
 #[derive(Clone, PartialEq)]
 struct Report {
     /// Its span is within `excerpt`.
@@ -123,9 +126,6 @@ struct Report {
 
 impl ParseError {
     pub(super) fn new(text: &str, Failure(mut blame): Failure) -> Self {
-        /// How many characters of a long line are kept on each side of the mistake.
-        const CONTEXT: usize = 60;
-
         let (before, after) = text.split_at(blame.span.start);
         let line = 1 + before.matches(is_line_break).count() - before.matches("\r\n").count();
         let before = before.rsplit(is_line_break).next().unwrap_or_default();
@@ -157,11 +157,14 @@ impl ParseError {
 impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { blame: Blame { mistake, span, help }, file, line, column, excerpt } = &*self.0;
+        // The renderer counts columns in the excerpt, so only a whole line can give the place.
+        let is_whole = *column <= CONTEXT + 1 && !excerpt.is_empty();
         let marked = Snippet::source(excerpt)
+            .path(is_whole.then_some(file))
             .line_start(*line)
             .annotation(AnnotationKind::Primary.span(span.clone()));
         let report = Group::with_title(Level::ERROR.no_name().primary_title(mistake.to_string()))
-            .element(Origin::path(file).line(*line).char_column(*column))
+            .elements((!is_whole).then(|| Origin::path(file).line(*line).char_column(*column)))
             .elements((!excerpt.is_empty()).then_some(marked))
             .elements(help.iter().map(|help| Level::HELP.message(help)));
         f.write_str(&Renderer::plain().render(&[report]))

@@ -60,7 +60,7 @@ impl<'g> Item<'g> {
                 let items: Vec<_> = items.iter().map(Self::description).collect();
                 format!("the list [{}]", items.join(", "))
             }
-            Self::Ratio(..) => "a fraction; write `//`, or `ceil(a / b)`".into(),
+            Self::Ratio(..) => "a fraction (a size needs `//` or `ceil`)".into(),
             Self::Type(dtype) => format!("the type `{dtype}`"),
             Self::Word(word) => format!("the word {}", quoted(word)),
             Self::None => "`None`".into(),

@@ -96,7 +96,8 @@ fn allowed(func: Func, dtype: DType, point: [f64; MAX_OPERANDS]) -> Float {
         Silu => gated(6.0, least_normal),
         // `1 + tanh` and `1 + erf` cancel, until they are plainly zero.
         Gelu | GeluErf if a > -10.0 => gated(4.0, epsilon),
-        Gelu | GeluErf => gated(4.0, least_normal).or(-0.0).or(0.0),
+        // Out here, the exponential magnifies the rounding of its argument.
+        Gelu | GeluErf => gated(8.0 * (a * a).min(1e3), least_normal).or(-0.0).or(0.0),
         HardSwish => gated(3.0, if a.abs() < 4.0 { epsilon } else { 0.0 }),
         HardSigmoid if a.abs() < 3.0 => exact.widen_keeping_sign(epsilon, epsilon),
         LogAddExp if value.is_finite() => {
