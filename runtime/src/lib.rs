@@ -34,7 +34,7 @@ pub use capture::{Capture, Replay};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use executable::Executable;
-pub use sizes::choose_dims;
+pub use sizes::{LARGE_ELEMENTS, choose_dims, choose_dims_within};
 pub use stream::Stream;
 pub use tensor::{Tensor, ViewError};
 pub use timing::{Profile, median};

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// Open dimensions grow until a tensor has this many elements: past any cache, and within 32-bit
 /// indices.
-const LARGE: i64 = 1 << 26;
+pub const LARGE_ELEMENTS: i64 = 1 << 26;
 /// A size with this factor keeps rows of any type aligned.
 const ALIGNED: i64 = 16;
 /// How far to look for a size that is divisible as a requirement asks.
@@ -17,6 +17,11 @@ const NEIGHBOURS: i64 = 4096;
 /// A value for each of [`Graph::dims`]. Those not `given` are large and aligned, unless the
 /// program's requirements forbid that.
 pub fn choose_dims(graph: &Graph, given: &[(&str, i64)]) -> Result<Vec<i64>> {
+    choose_dims_within(graph, given, LARGE_ELEMENTS)
+}
+
+/// [`choose_dims`], where open dimensions stop growing once a tensor has about `elements` elements.
+pub fn choose_dims_within(graph: &Graph, given: &[(&str, i64)], elements: i64) -> Result<Vec<i64>> {
     let mut fixed = vec![None; graph.dims().len()];
     for &(name, size) in given {
         let Some(slot) = graph.dims().get_index_of(name) else {
@@ -28,7 +33,7 @@ pub fn choose_dims(graph: &Graph, given: &[(&str, i64)]) -> Result<Vec<i64>> {
         }
         fixed[slot] = Some(size);
     }
-    let mut dims = large(graph, &fixed);
+    let mut dims = large(graph, &fixed, elements);
     // Meeting one requirement can break another, so a dimension may need several changes.
     for round in 0..8 * dims.len() {
         let Err(BindError::Unmet { requirement, .. }) = graph.check_dims(&dims) else { break };
@@ -46,15 +51,17 @@ pub fn choose_dims(graph: &Graph, given: &[(&str, i64)]) -> Result<Vec<i64>> {
     Ok(dims)
 }
 
-/// Gives all open dimensions the greatest power of two that takes no tensor past [`LARGE`].
-fn large(graph: &Graph, fixed: &[Option<i64>]) -> Vec<i64> {
+/// Gives all open dimensions the greatest power of two that takes no tensor past `elements`.
+fn large(graph: &Graph, fixed: &[Option<i64>], elements: i64) -> Vec<i64> {
     let with = |size| fixed.iter().map(|fixed| fixed.unwrap_or(size)).collect::<Vec<_>>();
     let shapes: FxHashSet<_> = graph.nodes().map(|(_, node)| &node.ty.shape).collect();
     let counts: Vec<Dim> = shapes.into_iter().map(|shape| shape.iter().product()).collect();
     let mut size = ALIGNED;
-    while size < LARGE {
+    while size < elements {
         let (now, next) = (with(size), with(2 * size));
-        if counts.iter().any(|count| graph.eval(count, &next) > graph.eval(count, &now).max(LARGE))
+        if counts
+            .iter()
+            .any(|count| graph.eval(count, &next) > graph.eval(count, &now).max(elements))
         {
             break;
         }

@@ -1,0 +1,218 @@
+//! `kernweld explain`.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Write};
+
+use clap::Args;
+use kernweld::ir::Kernel;
+use kernweld::ir::graph::{Op, Value};
+use kernweld::{Blueprint, Explanation, Launch, LaunchReport};
+use serde_json::json;
+
+use super::emit::Gpu;
+use crate::inputs::Given;
+use crate::program::Program;
+use crate::{Result, text};
+
+/// Show what fuses, what does not and why, the schedules, and the bytes moved
+#[derive(Args)]
+#[command(after_help = "\
+Inputs only give sizes. A dimension that is left open counts as large and aligned.
+Values such as v7 are those of `kernweld emit --stage graph`.
+
+Examples:
+  kernweld explain examples/softmax.kw --dim cols=50257
+  kernweld explain examples/cross_entropy.kw --dot | dot -Tsvg > plan.svg")]
+pub struct Explain {
+    #[command(flatten)]
+    gpu: Gpu,
+    #[command(flatten)]
+    given: Given,
+    /// Print a drawing for Graphviz
+    #[arg(long, conflicts_with = "json")]
+    dot: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: Program,
+}
+
+impl Explain {
+    pub fn run(self, report: &mut String) -> Result<()> {
+        let graph = self.program.graph()?;
+        let (_, dims) = self.given.read(&graph, kernweld::LARGE_ELEMENTS)?;
+        let sizes: Vec<_> = graph.dims().iter().map(|name| &**name).zip(dims).collect();
+        let blueprint = Blueprint::new(&graph, self.gpu.target, &self.program.options(), &sizes)?;
+        let plan = Plan::new(&blueprint);
+        match (self.dot, self.json) {
+            (true, _) => plan.dot(report)?,
+            (_, true) => writeln!(report, "{:#}", plan.json())?,
+            _ => plan.prose(report)?,
+        }
+        Ok(())
+    }
+}
+
+/// A blueprint, with a name for each of its values.
+pub struct Plan<'a> {
+    blueprint: &'a Blueprint,
+    explanation: Explanation,
+    names: Vec<String>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(blueprint: &'a Blueprint) -> Self {
+        let graph = blueprint.graph();
+        let mut names = graph.value_names();
+        for (name, &value) in graph.outputs().iter().rev() {
+            if !matches!(graph.node(value).op, Op::Input(_)) {
+                names[value.index()] = name.to_string();
+            }
+        }
+        Self { blueprint, explanation: blueprint.explanation(), names }
+    }
+
+    pub fn launches(&self) -> impl Iterator<Item = (&LaunchReport, &Launch, &Kernel)> {
+        let launches = self.explanation.launches.iter().zip(&self.blueprint.resolved().launches);
+        launches.map(|(report, launch)| (report, launch, &self.blueprint.kernels()[launch.kernel]))
+    }
+
+    fn named(&self, values: &[Value]) -> Vec<&str> {
+        values.iter().map(|value| &*self.names[value.index()]).collect()
+    }
+
+    /// The names of the ops that a launch computes, constants aside.
+    fn ops(&self, launch: &LaunchReport) -> Vec<&'static str> {
+        let ops = launch.computes.iter().map(|&value| &self.blueprint.graph().node(value).op);
+        ops.filter(|op| !matches!(op, Op::Constant(_) | Op::Input(_))).map(Op::name).collect()
+    }
+
+    fn prose(&self, out: &mut String) -> fmt::Result {
+        let Self { blueprint, explanation, names } = self;
+        write!(
+            out,
+            "target: {}\n{}",
+            blueprint.target(),
+            text::sizes(blueprint.graph(), blueprint.dims())
+        )?;
+        for (number, (report, launch, kernel)) in (1..).zip(self.launches()) {
+            let (read, written) =
+                (text::bytes(report.bytes_read), text::bytes(report.bytes_written));
+            let (ops, shared) = (self.ops(report), text::bytes(launch.shared_bytes.into()));
+            writeln!(out, "\nlaunch {number}: kernel {}", kernel.name)?;
+            writeln!(out, "  schedule  {}", report.schedule)?;
+            writeln!(
+                out,
+                "  grid      {} blocks of {} threads, {shared} of shared memory each",
+                launch.blocks, kernel.threads
+            )?;
+            writeln!(out, "  reads     {read}: {}", abridged(&self.named(&report.reads)))?;
+            writeln!(out, "  writes    {written}: {}", abridged(&self.named(&report.writes)))?;
+            writeln!(out, "  ops       {}: {}", ops.len(), abridged(&ops))?;
+            writeln!(
+                out,
+                "  cost      {} instructions an element, {} registers of data",
+                report.instructions, report.registers
+            )?;
+        }
+        for boundary in &explanation.boundaries {
+            writeln!(
+                out,
+                "\nnot fused, at a cost of {}: {}",
+                text::bytes(boundary.bytes),
+                boundary.reason
+            )?;
+            for value in [boundary.first, boundary.second] {
+                writeln!(
+                    out,
+                    "  {} = {}",
+                    names[value.index()],
+                    blueprint.graph().expression(value, names)
+                )?;
+            }
+        }
+        let moved =
+            explanation.launches.iter().map(|launch| launch.bytes_read + launch.bytes_written);
+        let (moved, temporary) =
+            (text::bytes(moved.sum()), text::bytes(explanation.temporary_bytes));
+        let launches = explanation.launches.len();
+        let plural = if launches == 1 { "" } else { "es" };
+        writeln!(
+            out,
+            "\nin all: {launches} launch{plural}, {moved} moved, {temporary} of temporaries"
+        )
+    }
+
+    fn json(&self) -> serde_json::Value {
+        let Self { blueprint, explanation, names } = self;
+        let launches = self.launches().map(|(report, launch, kernel)| {
+            json!({
+                "kind": "kernel",
+                "name": kernel.name.to_string(),
+                "schedule": report.schedule,
+                "blocks": launch.blocks,
+                "threads": kernel.threads,
+                "shared_bytes": launch.shared_bytes,
+                "reads": self.named(&report.reads),
+                "writes": self.named(&report.writes),
+                "ops": self.ops(report),
+                "bytes_read": report.bytes_read,
+                "bytes_written": report.bytes_written,
+                "instructions": report.instructions,
+                "registers": report.registers,
+            })
+        });
+        let boundaries = explanation.boundaries.iter().map(|boundary| {
+            let (first, second) = (&names[boundary.first.index()], &names[boundary.second.index()]);
+            json!({"first": first, "second": second, "bytes": boundary.bytes, "reason": boundary.reason})
+        });
+        let dims = blueprint
+            .graph()
+            .dims()
+            .iter()
+            .map(|name| &**name)
+            .zip(blueprint.dims().iter().copied());
+        json!({
+            "target": blueprint.target().to_string(),
+            "dims": dims.collect::<serde_json::Value>(),
+            "launches": launches.collect::<Vec<_>>(),
+            "not_fused": boundaries.collect::<Vec<_>>(),
+            "temporary_bytes": explanation.temporary_bytes,
+        })
+    }
+
+    /// Launches are boxes, and tensors in memory are ellipses. A node's identifier is a number, so
+    /// a program's names stand only inside quoted labels.
+    fn dot(&self, out: &mut String) -> fmt::Result {
+        let mut tensors = BTreeSet::<Value>::new();
+        writeln!(out, "digraph plan {{")?;
+        for (number, (report, _, kernel)) in (1..).zip(self.launches()) {
+            let label =
+                format!("{}\n{}\n{}", kernel.name, abridged(&self.ops(report)), report.schedule);
+            writeln!(out, "  launch{number} [shape=box, label={label:?}];")?;
+            for value in &report.reads {
+                writeln!(out, "  value{} -> launch{number};", value.index())?;
+            }
+            for value in &report.writes {
+                writeln!(out, "  launch{number} -> value{};", value.index())?;
+            }
+            tensors.extend(report.reads.iter().chain(&report.writes));
+        }
+        for value in tensors {
+            let label =
+                format!("{}: {}", self.names[value.index()], self.blueprint.graph().ty(value));
+            writeln!(out, "  value{} [label={label:?}];", value.index())?;
+        }
+        writeln!(out, "}}")
+    }
+}
+
+fn abridged(words: &[&str]) -> String {
+    const SHOWN: usize = 24;
+    match words.len() {
+        0 => "none".into(),
+        1..=SHOWN => words.join(", "),
+        all => format!("{} and {} more", words[..SHOWN].join(", "), all - SHOWN),
+    }
+}

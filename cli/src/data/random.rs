@@ -1,0 +1,69 @@
+//! Random inputs that a program can run on.
+
+use std::f64::consts::TAU;
+
+use fastrand::Rng;
+use kernweld::ir::graph::{Op, Value};
+use kernweld::{Array, Complex64, Graph, Number, Scalar};
+
+use crate::Result;
+
+/// Integers that index nothing are at most this far from zero.
+const INTEGER_REACH: i128 = 100;
+
+pub struct Random<'a> {
+    graph: &'a Graph,
+    dims: &'a [i64],
+    /// For each value that indices are made from, the least extent that they select from.
+    extents: Vec<Option<i64>>,
+    rng: Rng,
+}
+
+impl<'a> Random<'a> {
+    pub fn new(graph: &'a Graph, dims: &'a [i64], seed: u64) -> Self {
+        let mut extents = vec![None; graph.nodes().len()];
+        for (value, node) in graph.nodes().rev() {
+            for (position, &operand) in node.operands.iter().enumerate() {
+                let extent = match node.op {
+                    Op::Gather { axis } | Op::Scatter { axis, .. } if position == 1 => {
+                        Some(graph.eval(&graph.ty(node.operands[0]).shape[axis], dims))
+                    }
+                    _ => extents[value.index()].filter(|_| graph.ty(operand).dtype.is_integer()),
+                };
+                extents[operand.index()] = extent.into_iter().chain(extents[operand.index()]).min();
+            }
+        }
+        Self { graph, dims, extents, rng: Rng::with_seed(seed) }
+    }
+
+    /// Floats are normal. A float scalar, which is usually a rate or a scale, is between 0 and 1.
+    pub fn array(&mut self, input: Value) -> Result<Array> {
+        let dtype = self.graph.ty(input).dtype;
+        let shape: Vec<_> = self.graph.extents(input, self.dims).collect();
+        let size = shape.iter().product::<usize>() * dtype.bytes();
+        let mut bytes = Vec::new();
+        bytes
+            .try_reserve_exact(size)
+            .map_err(|_| kernweld::Error::OutOfHostMemory { bytes: size })?;
+        let integers = dtype.integer_range().map(|(min, max)| match self.extents[input.index()] {
+            Some(extent) => 0..=i128::from(extent - 1).clamp(0, max),
+            None => min.max(-INTEGER_REACH)..=max.min(INTEGER_REACH),
+        });
+        while bytes.len() < size {
+            let number = match &integers {
+                Some(range) => Number::Int(self.rng.i128(range.clone())),
+                None if dtype.is_complex() => {
+                    Number::Complex(Complex64::new(self.normal(), self.normal()))
+                }
+                None if shape.is_empty() => Number::Float(self.rng.f64()),
+                None => Number::Float(self.normal()),
+            };
+            bytes.extend_from_slice(Scalar::new(dtype, number).bytes());
+        }
+        Ok(Array::from_bytes(dtype, &shape, bytes).map_err(kernweld::Error::from)?)
+    }
+
+    fn normal(&mut self) -> f64 {
+        (-2.0 * (1.0 - self.rng.f64()).ln()).sqrt() * (TAU * self.rng.f64()).cos()
+    }
+}
