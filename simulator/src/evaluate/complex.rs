@@ -106,6 +106,7 @@ fn define(func: Func, a: Complex64, b: Complex64) -> Complex64 {
         Pow => (b * ln(a)).exp(),
         Sign if a == Complex64::ZERO => a,
         Sign if is_tiny(a) => define(Sign, a * LIFT, b),
+        Sign if a.norm().is_infinite() => (a / 2.0) / (a / 2.0).norm(),
         Sign => a / a.norm(),
         Sqrt => sqrt(a),
         Exp => a.exp(),
