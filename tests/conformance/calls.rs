@@ -27,9 +27,8 @@ pub fn register(suite: &mut Suite) {
             [(3, Layout::Contiguous), (96, Layout::Contiguous), (67, Layout::Mixed)]
         {
             suite.case(&format!("in_place::{name}::{size}"), move || {
-                let mut case = Case::of(DType::F32, "x: TYPE[n, n]; y: TYPE[n, n]", body, &[size]);
-                case.in_place = (0..case.graph.outputs().len()).map(|n| (n, n)).collect();
-                case.layouts(layout, layout)
+                let case = Case::of(DType::F32, "x: TYPE[n, n]; y: TYPE[n, n]", body, &[size]);
+                case.in_place().layouts(layout, layout)
             });
         }
     }

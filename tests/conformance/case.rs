@@ -22,8 +22,8 @@ pub struct Case {
     pub input_layouts: Vec<Layout>,
     pub output_layouts: Vec<Layout>,
     pub scalars_on_device: bool,
-    /// Outputs by position, each with the input whose memory it takes.
-    pub in_place: Vec<(usize, usize)>,
+    /// Whether each output takes the memory of the first input of its type that is left.
+    pub in_place: bool,
     /// The share of an output that the evaluator may leave unchecked.
     pub max_unchecked: f64,
     pub seed: u64,
@@ -54,7 +54,7 @@ impl Case {
             input_layouts: vec![Layout::Contiguous],
             output_layouts: vec![Layout::Contiguous],
             scalars_on_device: false,
-            in_place: Vec::new(),
+            in_place: false,
             max_unchecked: 0.02,
             seed: 0,
             data: Data::Spread,
@@ -90,6 +90,10 @@ impl Case {
         let graph =
             edited(&self.graph, Edit::Fix(&self.sizes)).expect("the sizes suit the program");
         Self { graph, ..self }
+    }
+
+    pub fn in_place(self) -> Self {
+        Self { in_place: true, ..self }
     }
 
     pub fn unfused(self) -> Self {
@@ -174,8 +178,11 @@ impl Case {
             placement.upload(device, buffer)
         });
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
-        for &(output, input) in &self.in_place {
-            outputs[output] = inputs[input].clone();
+        let mut kept: Vec<_> = inputs.iter().zip(&arrays).collect();
+        for output in outputs.iter_mut().filter(|_| self.in_place) {
+            if let Some(taken) = kept.iter().position(|(input, _)| input.can_stand_for(output)) {
+                *output = kept.remove(taken).0.clone();
+            }
         }
 
         let views: Vec<_> = outputs.iter().map(|output| &output.view).collect();
@@ -183,9 +190,8 @@ impl Case {
             .compile_with(&self.graph, &self.options)?
             .call_into(&arguments.collect::<Vec<_>>(), &views)?;
         let results = outputs.iter().map(|output| output.download()).collect::<Result<_>>()?;
-        for (position, (input, array)) in inputs.iter().zip(&arrays).enumerate() {
-            let overwritten = self.in_place.iter().any(|&(_, input)| input == position);
-            ensure!(overwritten || input.download()? == *array, "input {position} was changed");
+        for (input, array) in kept {
+            ensure!(input.download()? == *array, "the input {:?} was changed", input.view);
         }
         Ok(results)
     }
@@ -235,7 +241,11 @@ impl fmt::Display for Case {
             "# [{}], {options:?}, scalars on the device: {scalars_on_device}",
             sizes.join(", ")
         )?;
-        writeln!(f, "# inputs {input_layouts:?}, outputs {output_layouts:?}")?;
+        writeln!(
+            f,
+            "# inputs {input_layouts:?}, outputs {output_layouts:?}, in place: {}",
+            self.in_place
+        )?;
         self.graph.fmt(f)
     }
 }

@@ -186,21 +186,17 @@ fn thin_transposes(device: &Device, length: usize) -> Result<()> {
     Ok(())
 }
 
-fn in_place(device: &Device, mut case: Case) -> Result<Array> {
-    case.in_place.push((0, 0));
-    Ok(case.run(device)?.remove(0))
-}
-
 fn transpose_in_place(device: &Device, batch: usize) -> Result<()> {
     let case = Case::of(F32, "x: TYPE[n, 2, 2]", "matrix_transpose(x)", &[batch]);
-    let result = in_place(device, case.data(Data::Given(vec![1.0, 2.0, 3.0, 4.0])))?;
-    gives(&result, |n| [1.0, 3.0, 2.0, 4.0][n % 4])
+    let result = case.data(Data::Given(vec![1.0, 2.0, 3.0, 4.0])).in_place().run(device)?;
+    gives(&result[0], |n| [1.0, 3.0, 2.0, 4.0][n % 4])
 }
 
 fn flip_in_place(device: &Device, longest: usize) -> Result<()> {
     [4, longest].into_iter().try_for_each(|length| {
         let case = Case::of(F32, "x: TYPE[n]", "x + flip(x)", &[length]);
-        gives(&in_place(device, case.data(Data::Formula(|n| n as f64)))?, |_| length as f64 - 1.0)
+        let result = case.data(Data::Formula(|n| n as f64)).in_place().run(device)?;
+        gives(&result[0], |_| length as f64 - 1.0)
     })
 }
 

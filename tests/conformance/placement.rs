@@ -133,6 +133,12 @@ pub struct Placed {
 }
 
 impl Placed {
+    /// Whether this can be written instead of `output`.
+    pub fn can_stand_for(&self, output: &Self) -> bool {
+        let (own, wanted) = (&self.placement, &output.placement);
+        (own.dtype, &own.shape) == (wanted.dtype, &wanted.shape) && !own.strides.contains(&0)
+    }
+
     /// Downloads the view, and checks that the rest of the buffer is still poison.
     pub fn download(&self) -> Result<Array> {
         let buffer = self.buffer.download()?;

@@ -19,7 +19,7 @@ const MAX_RANK: usize = 5;
 
 const EXTENTS: &[i64] = &[
     1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 128, 257, 520,
-    1031, 4100,
+    1031, 4100, 9001,
 ];
 
 pub fn generate(seed: u64) -> Case {
@@ -103,6 +103,7 @@ impl Generator {
         let sizes: Vec<_> = graph.dims().iter().map(|name| self.sizes[name] as usize).collect();
         let mut case = Case::new(graph, &sizes).data(data).unchecked_up_to(1.0);
         case.options.fuse = fuse;
+        case.in_place = self.rng.u8(..4) == 0;
         let case =
             self.indices.into_iter().fold(case, |case, (name, data)| case.input(&name, data));
         if self.rng.u8(..3) == 0 { case } else { case.varied(seed) }

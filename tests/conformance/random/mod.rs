@@ -24,6 +24,7 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         suite.test(&format!("random::seed_{seed}"), move |device| run(seed, device));
     }
     suite.once("random::graphs_are_varied_and_checked", graphs_are_varied_and_checked);
+    suite.once("random::failures_shrink", failures_shrink);
     Ok(())
 }
 
@@ -57,5 +58,16 @@ fn graphs_are_varied_and_checked() -> Result<()> {
     let unchecked = shares.iter().sum::<f64>() / shares.len() as f64;
     ensure!(unchecked < 0.05, "{:.0}% of the mean output is unchecked", 100.0 * unchecked);
     ensure!(ops.len() >= 100, "only {} ops occur: {ops:?}", ops.len());
+    Ok(())
+}
+
+/// Takes any program with a maximum in it as failing.
+fn failures_shrink() -> Result<()> {
+    let failure =
+        |case: &Case| case.graph.nodes().any(|(_, node)| node.op.name() == "max").then_some(());
+    let large = |case: &Case| case.graph.nodes().len() > 30 && failure(case).is_some();
+    let (case, ()) =
+        shrink((0..).map(generate).find(large).expect("seeds have no end"), (), failure);
+    ensure!(case.graph.nodes().len() == 2, "it shrank only to\n{case}");
     Ok(())
 }

@@ -49,6 +49,7 @@ fn simpler(case: &Case) -> Vec<Case> {
     }
     change(case.options.wide_indices, &|case| case.options.wide_indices = false);
     change(!case.options.fuse, &|case| case.options.fuse = true);
+    change(case.in_place, &|case| case.in_place = false);
     change(case.scalars_on_device, &|case| case.scalars_on_device = false);
     for name in graph.dims() {
         let size = case.sizes[name];
