@@ -2,7 +2,7 @@
 
 use kernweld_ir::DType;
 use kernweld_ir::graph::Func;
-use kernweld_ir::kernel::{Type, Val};
+use kernweld_ir::kernel::{Const, Type, Val};
 
 use super::field::Field;
 use super::width;
@@ -46,6 +46,12 @@ pub(super) fn wrap(dtype: DType, value: Val<'_>) -> Val<'_> {
 /// The quotient rounded down, and its remainder. Both are 0 if `b` is.
 fn divide<'k>(a: Val<'k>, b: Val<'k>) -> (Val<'k>, Val<'k>) {
     let signed = a.ty().is_signed();
+    if let Some(divisor @ 2..) = b.as_const().and_then(Const::as_int) {
+        // Complementing a negative `a` before and after turns rounding to zero into rounding down.
+        let sign = if signed { a >> (8 * a.ty().bytes() - 1) } else { a.like(0) };
+        let quotient = by_constant((a ^ sign).bits(), divisor as u64).bitcast(a.ty()) ^ sign;
+        return (quotient, a - quotient * b);
+    }
     // The hardware may not divide by 0 or -1, for which multiplying gives the answer.
     let multiplies = if signed { (b + 1).bits().lt(2) } else { b.eq(0) };
     let divisor = multiplies.select(b.like(1), b);
@@ -57,6 +63,18 @@ fn divide<'k>(a: Val<'k>, b: Val<'k>) -> (Val<'k>, Val<'k>) {
     }
     let rounded_up = left.ne(0) & (left ^ b).lt(0);
     (rounded_up.select(quotient - 1, quotient), rounded_up.select(left + b, left))
+}
+
+/// An unsigned quotient by Granlund and Montgomery's multiplication, which drivers do not supply.
+fn by_constant(a: Val<'_>, divisor: u64) -> Val<'_> {
+    let shift = divisor.ilog2();
+    if divisor.is_power_of_two() {
+        return a >> shift;
+    }
+    // The reciprocal has one more bit than a word. Its leading one is added separately.
+    let excess = (2 << shift) - u128::from(divisor);
+    let part = a.mul_high(((excess << (8 * a.ty().bytes())) / u128::from(divisor)) as u64 + 1);
+    (part + ((a - part) >> 1)) >> shift
 }
 
 /// `base ** exponent` by squaring, truncated toward zero.
