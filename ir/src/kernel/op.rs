@@ -89,7 +89,8 @@ ops! {
     Trunc "trunc" [a] if a.is_float() => a;
     /// `a` rounded to the nearest integer, ties to even.
     Round "round" [a] if a.is_float() => a;
-    /// `2^a` within 2 ULP. In all four approximations, subnormals in and out count as zero.
+    /// `2^a` within 2 ULP. In all four approximations, subnormals in and out count as zero, and
+    /// `2^0`, `log2(1)` and the reciprocal of a power of two are exact.
     FastExp2 "fast_exp2" [F32] => F32;
     /// `log2(a)` within 2 ULP, or within 2^-22 for `a` between 0.5 and 2.
     FastLog2 "fast_log2" [F32] => F32;

@@ -2,15 +2,15 @@
 
 use fastrand::Rng;
 use kernweld_ir::graph::Func;
-use kernweld_ir::kernel::{Const, Op, Reg, Stmt, Type, Value};
-use kernweld_ir::{Array, DType, Kernel, Target};
+use kernweld_ir::{Array, DType, Target};
 
 use super::samples::{every, float, operands};
+use super::skew::with_skews;
 use super::{Mapping, vector};
 use crate::element::apply;
 
 /// A function in `f64`, which is as good as exact for narrower types.
-type Definition = fn(f64, f64) -> f64;
+pub type Definition = fn(f64, f64) -> f64;
 
 const FUNCTIONS: &[(Func, Definition)] = &[
     (Func::Exp, |a, _| a.exp()),
@@ -44,7 +44,7 @@ fn mapping(func: Func, dtype: DType, fast_math: bool) -> Mapping {
     Mapping::elementwise(Target::SM_90, types, 1, |x| apply(func, dtype, x, fast_math))
 }
 
-fn values(array: &Array) -> Vec<f64> {
+pub fn values(array: &Array) -> Vec<f64> {
     array.iter().map(|element| element.number().to_f64()).collect()
 }
 
@@ -60,57 +60,14 @@ fn ulp(dtype: DType, x: f64) -> f64 {
 }
 
 /// The distance in ULP. A wrong sign, NaN or infinity is infinitely far.
-fn error(dtype: DType, found: f64, exact: f64) -> f64 {
+pub fn error(dtype: DType, found: f64, exact: f64) -> f64 {
     if found.is_finite() && exact.is_finite() && found.signum() == exact.signum() {
         return (found - exact).abs() / ulp(dtype, exact);
     }
     if float(dtype, found) == float(dtype, exact) { 0.0 } else { f64::INFINITY }
 }
 
-/// Appends an operation to a finished kernel.
-fn append(kernel: &mut Kernel, op: Op, operands: &[Value], ty: Type) -> Value {
-    let result = Reg { index: kernel.registers, ty };
-    kernel.registers += 1;
-    kernel.body.stmts.push(Stmt::Compute { result, op, operands: operands.into() });
-    result.into()
-}
-
-/// The mapping as a card at the edge of its specification would run it. The signs say which way
-/// its reciprocals err, and which way its other approximations do.
-fn skewed(mut mapping: Mapping, [reciprocal_sign, sign]: [i32; 2]) -> Mapping {
-    let kernel = &mut mapping.kernel;
-    let int = |int: i32| Value::from(Const::int(Type::I32, int.into()));
-    let real = |real: f64| Value::from(Const::float(Type::F32, real));
-    for stmt in std::mem::take(&mut kernel.body.stmts) {
-        let (result, op, operands) = match stmt {
-            Stmt::Compute { result, op, operands } if op.is_approximate() => (result, op, operands),
-            exact => {
-                kernel.body.stmts.push(exact);
-                continue;
-            }
-        };
-        let mut emit = |op, operands: &[Value], ty| append(kernel, op, operands, ty);
-        let nearest = emit(op, &operands, Type::F32);
-        let bits = emit(Op::Bitcast, &[nearest], Type::I32);
-        let steps = if op == Op::FastReciprocal { reciprocal_sign } else { 2 * sign };
-        let moved = emit(Op::Add, &[bits, int(steps)], Type::I32);
-        let mut moved = emit(Op::Bitcast, &[moved], Type::F32);
-        if op == Op::FastLog2 {
-            let size = emit(Op::Abs, &[nearest], Type::F32);
-            let near_one = emit(Op::Lt, &[size, real(1.0)], Type::Bool);
-            let offset = emit(Op::Add, &[nearest, real(f64::from(sign) / 4194304.0)], Type::F32);
-            moved = emit(Op::Select, &[near_one, offset, moved], Type::F32);
-        }
-        // Zeros, infinities and the default NaN stay as they are, and so does the value at 0 or 1.
-        let fraction = emit(Op::And, &[bits, int(0x3f_ffff)], Type::I32);
-        let is_round = emit(Op::Eq, &[fraction, int(0)], Type::Bool);
-        let operands = [is_round, nearest, moved].into_iter().collect();
-        kernel.body.stmts.push(Stmt::Compute { result, op: Op::Select, operands });
-    }
-    mapping
-}
-
-fn inputs(func: Func, dtype: DType, rng: &mut Rng) -> Vec<Array> {
+pub fn inputs(func: Func, dtype: DType, rng: &mut Rng) -> Vec<Array> {
     let arity = func.operands().len();
     if arity == 1 && dtype.bytes() == 2 {
         return vec![every(dtype)];
@@ -137,14 +94,7 @@ fn measure(dtype: DType, bound: f64) {
         let inputs = inputs(func, dtype, &mut rng);
         let (a, b) = (values(&inputs[0]), values(&inputs[inputs.len() - 1]));
         let exact: Vec<_> = a.iter().zip(&b).map(|(&a, &b)| definition(a, b)).collect();
-        let ideal = mapping(func, dtype, false);
-        let mut mappings = vec![ideal.clone()];
-        for signs in [[1, 1], [1, -1], [-1, 1], [-1, -1]] {
-            let variant = skewed(ideal.clone(), signs);
-            if !mappings.contains(&variant) {
-                mappings.push(variant);
-            }
-        }
+        let mappings = with_skews(mapping(func, dtype, false));
         let by_error = |x: &(f64, usize), y: &(f64, usize)| x.0.total_cmp(&y.0);
         let worst_of = |mapping: &Mapping| {
             let found = values(&mapping.run(&inputs));

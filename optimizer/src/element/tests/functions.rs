@@ -2,19 +2,11 @@
 
 use fastrand::Rng;
 use kernweld_ir::graph::{Func, Level};
-use kernweld_ir::{Array, DType, Target};
-use kernweld_simulator::{Reference, evaluate};
+use kernweld_ir::{DType, Target};
 
 use super::samples::{edges, float, operands, sample_count};
-use super::{Mapping, TARGETS, agree, real_types, vector};
+use super::{Mapping, TARGETS, agree, real_types, reference, vector};
 use crate::element::{apply, constant, cost, divide_all};
-
-fn reference(func: Func, inputs: &[Array]) -> Reference {
-    let graph = kernweld_ops::Builder::new();
-    let input = |(name, array): (&&str, &Array)| graph.input(name, array.dtype(), ["n"]);
-    let result = graph.apply(func, func.operands().iter().zip(inputs).map(input));
-    evaluate(&graph.finish([("result", result)]).unwrap(), inputs).unwrap().remove(0)
-}
 
 fn primitives(dtype: DType) -> impl Iterator<Item = Func> {
     let is_real = |func| !matches!(func, Func::Complex | Func::Real | Func::Imag);
@@ -51,11 +43,12 @@ fn primitives_agree_with_the_evaluator() {
 #[test]
 fn constant_operands_take_short_cuts_to_the_same_results() {
     let mut rng = Rng::with_seed(3);
-    for dtype in [DType::I8, DType::I32, DType::U64, DType::BF16, DType::F32, DType::F64] {
+    for dtype in
+        [DType::I8, DType::U32, DType::I64, DType::U64, DType::BF16, DType::F32, DType::F64]
+    {
         let first = operands(&[dtype], &mut rng).remove(0);
-        for (func, second) in
-            edges(dtype).into_iter().flat_map(|b| [(Func::Pow, b), (Func::Remainder, b)])
-        {
+        let funcs = [Func::Pow, Func::FloorDivide, Func::Remainder];
+        for (func, second) in edges(dtype).into_iter().flat_map(|b| funcs.map(|func| (func, b))) {
             let mapping = Mapping::elementwise(Target::SM_90, (&[dtype], dtype), 1, |x| {
                 apply(func, dtype, &[x[0], constant(x[0].builder(), second)], false)
             });

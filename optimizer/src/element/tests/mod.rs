@@ -1,13 +1,16 @@
 //! Runs functions of elements on the simulator, each in a small kernel of its own.
 
 mod accuracy;
+mod activations;
 mod casts;
 mod functions;
 mod samples;
+mod skew;
 
+use kernweld_ir::graph::Func;
 use kernweld_ir::kernel::{Access, Builder, Place, Type, Val};
 use kernweld_ir::{Array, DType, Kernel, Scalar, Target};
-use kernweld_simulator::{Checks, Executable, Fill, Launch, Memory};
+use kernweld_simulator::{Checks, Executable, Fill, Launch, Memory, Reference, evaluate};
 
 use super::{pack, unpack, word_type};
 
@@ -80,6 +83,14 @@ impl Mapping {
         memory.read(output, &mut bytes).unwrap();
         Array::from_bytes(self.output, &[length], bytes).unwrap()
     }
+}
+
+/// What the graph evaluator allows `func` to give.
+fn reference(func: Func, inputs: &[Array]) -> Reference {
+    let graph = kernweld_ops::Builder::new();
+    let input = |(name, array): (&&str, &Array)| graph.input(name, array.dtype(), ["n"]);
+    let result = graph.apply(func, func.operands().iter().zip(inputs).map(input));
+    evaluate(&graph.finish([("result", result)]).unwrap(), inputs).unwrap().remove(0)
 }
 
 fn real_types() -> impl Iterator<Item = DType> {

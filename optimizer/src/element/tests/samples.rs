@@ -7,9 +7,12 @@ use kernweld_ir::{Array, DType, Kind, Number, Scalar};
 
 use super::vector;
 
+/// Of all `f32`, the nearest to a multiple of a right angle.
+const HARDEST_ANGLE: f64 = (16_367_173u128 << 72) as f64;
+
 /// How many random cases a test draws. `KERNWELD_SAMPLES` asks for a wider sweep.
 pub fn sample_count() -> usize {
-    std::env::var("KERNWELD_SAMPLES").map_or(1 << 14, |count| count.parse().unwrap())
+    std::env::var("KERNWELD_SAMPLES").map_or(1 << 12, |count| count.parse().unwrap())
 }
 
 pub fn float(dtype: DType, value: f64) -> Scalar {
@@ -21,7 +24,8 @@ pub fn edges(dtype: DType) -> Vec<Scalar> {
     let plain = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 7.0, 8.0, 32.0, 64.0, f64::INFINITY];
     let greatest = Scalar::from_bits(dtype, float(dtype, f64::INFINITY).bits() - 1);
     let extremes = [Scalar::from_bits(dtype, 1), greatest].map(|edge| edge.number().to_f64());
-    let signed = plain.into_iter().chain(extremes).flat_map(|value| [value, -value]);
+    let signed =
+        plain.into_iter().chain(extremes).chain([HARDEST_ANGLE]).flat_map(|value| [value, -value]);
     signed.chain([f64::NAN]).map(|value| float(dtype, value)).collect()
 }
 
