@@ -233,19 +233,14 @@ impl Case {
 /// The program, under comments on how it is called.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { sizes, options, input_layouts, output_layouts, scalars_on_device, .. } = self;
-        let sizes: Vec<_> =
-            self.graph.dims().iter().map(|name| format!("{name} = {}", sizes[name])).collect();
-        writeln!(
-            f,
-            "# [{}], {options:?}, scalars on the device: {scalars_on_device}",
-            sizes.join(", ")
-        )?;
-        writeln!(
-            f,
-            "# inputs {input_layouts:?}, outputs {output_layouts:?}, in place: {}",
-            self.in_place
-        )?;
+        let Self { input_layouts, output_layouts, scalars_on_device, in_place, .. } = self;
+        let Options { fuse, wide_indices, .. } = self.options;
+        for name in self.graph.dims() {
+            writeln!(f, "# {name} = {}", self.sizes[name])?;
+        }
+        writeln!(f, "# fuse: {fuse}, wide indices: {wide_indices}, in place: {in_place}")?;
+        writeln!(f, "# scalars on the device: {scalars_on_device}")?;
+        writeln!(f, "# inputs: {input_layouts:?}, outputs: {output_layouts:?}")?;
         self.graph.fmt(f)
     }
 }

@@ -64,7 +64,10 @@ fn rebuild(graph: &Graph, edit: Edit, keeps_inputs: bool) -> Result<Graph, Graph
             op => op.clone(),
         };
         let copy = if is_cut(value) || matches!(op, Op::Input(_)) {
-            let name = Name::new(&names[value.index()]).expect("a printed name is valid");
+            let unused =
+                (0..).map(|number| format!("t{number}")).find(|name| !names.contains(name));
+            let name = unused.filter(|_| is_cut(value)).unwrap_or(names[value.index()].clone());
+            let name = Name::new(&name).expect("a printed name is valid");
             draft.input(name, TensorType::new(node.ty.dtype, node.ty.shape.iter().map(dim)))?
         } else {
             let operands = node.operands.iter().map(|&operand| copies[&source(operand)]);
