@@ -69,7 +69,9 @@ def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        return
     print(f"\n## {title}\n")
     for row in [header, ["---"] * len(header), *rows]:
         print(f"| {' | '.join(row)} |")
@@ -81,6 +83,8 @@ def device_row(results: Results, name: str) -> list[str]:
     speedup, over_floor = results.speedup(name, "graph_us", results.peers), ratio(times[-1], floor)
     near_floor = name not in EASY or (over_floor or 0) <= MOST_OVER_FLOOR
     target = verdict(speedup >= LEAST_SPEEDUP[name] and near_floor) if speedup else ""
+    if "error" in results.rows[OURS, name]:
+        target = "**failed**"
     launches = str(results.rows[OURS, name].get("launches", ""))
     return [name, *map(number, [floor, *times, speedup, over_floor]), launches, target]
 
