@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -106,7 +107,8 @@ def show(lines: Sequence[Line]) -> None:
         if "card" in line:
             print(f"- {line['peer']}: {line['card']}, copying at {line['copy_gb_s']:.0f} GB/s")
         if "error" in line:
-            print(f"- {line['peer']} failed on {line['name']}: `{line['error']!r}`")
+            error = textwrap.indent(line["error"], " " * 6)  # a code block within the list
+            print(f"- {line['peer']} failed on {line['name']}:\n\n{error}\n")
 
     header = ["Workload", "Floor", *columns, "Best peer / ours", "Ours / floor", "Launches", "Goal"]
     for title, names in ("Easy", EASY), ("Hard", HARD), ("Other", ARITHMETIC | SMALL):
