@@ -1,5 +1,8 @@
 //! The code that is emitted for each program in `cases`, so that a change to it shows in review.
 
+#[cfg(feature = "amdgpu")]
+mod amd;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
