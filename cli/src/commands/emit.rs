@@ -21,7 +21,7 @@ pub struct Emit {
     #[command(flatten)]
     gpu: Gpu,
     /// The form to print [default: ptx for an sm target, and llvm for a gfx one]
-    #[arg(long, value_parser = PossibleValuesParser::new(Stage::ALL.map(Stage::name)).try_map(|name| name.parse::<Stage>()))]
+    #[arg(long, value_parser = stages())]
     stage: Option<Stage>,
     #[command(flatten)]
     dims: Dims,
@@ -34,6 +34,10 @@ pub struct Gpu {
     /// The GPU to compile for, such as sm_80 or gfx942; `kernweld devices` lists them
     #[arg(long, default_value_t = Target::SM_90)]
     pub target: Target,
+}
+
+fn stages() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(Stage::ALL.map(Stage::name)).try_map(|name| name.parse::<Stage>())
 }
 
 impl Emit {

@@ -100,6 +100,12 @@ fn modulated<'g>(growth: Tensor<'g>, wave: Tensor<'g>) -> Tensor<'g> {
     wave.equal(0).select(growth.constant(1.0).copysign(growth), growth) * wave
 }
 
+/// `wave`, but 1 for a NaN that `outweighed` says cannot show. C99 lets a zero outweigh an angle
+/// that has no sine or cosine, and an infinity in the real part.
+fn settled<'g>(wave: Tensor<'g>, outweighed: Tensor<'g>) -> Tensor<'g> {
+    (outweighed & wave.isnan()).select(1, wave)
+}
+
 /// Two factors of `exp(x)`. The second is 1 unless `x` is large.
 fn exp_factors(x: Tensor) -> (Tensor, Tensor) {
     let large = x.greater(LARGE_EXPONENT);
@@ -109,9 +115,9 @@ fn exp_factors(x: Tensor) -> (Tensor, Tensor) {
 
 fn exp(Parts(x, y): Parts) -> Parts {
     let (first, second) = exp_factors(x);
-    // Once the magnitude vanishes the result is zero at any angle, even one that has no cosine.
-    let y = (first.equal(0) & !y.isfinite()).select(0, y);
-    Parts(y.cos(), y.sin()).each(|wave| modulated(second, modulated(first, wave)))
+    let vanishes = first.equal(0);
+    let waves = Parts(settled(y.cos(), vanishes | x.isinf()), settled(y.sin(), vanishes));
+    waves.each(|wave| modulated(second, modulated(first, wave)))
 }
 
 fn expm1(z @ Parts(x, y): Parts) -> Parts {
@@ -154,11 +160,11 @@ fn hyperbolic<'g>(x: Tensor<'g>, odd: Tensor<'g>, even: Tensor<'g>) -> Parts<'g>
 }
 
 fn sinh(Parts(x, y): Parts) -> Parts {
-    hyperbolic(x, y.cos(), y.sin())
+    hyperbolic(x, settled(y.cos(), x.equal(0) | x.isinf()), y.sin())
 }
 
 fn cosh(Parts(x, y): Parts) -> Parts {
-    hyperbolic(x, y.sin(), y.cos()).swapped()
+    hyperbolic(x, settled(y.sin(), x.equal(0)), settled(y.cos(), x.isinf())).swapped()
 }
 
 /// Kahan's formula, which does not cancel next to the poles.
@@ -171,8 +177,8 @@ fn tanh(Parts(x, y): Parts) -> Parts {
     let secant_squared = tangent.fma(tangent, 1);
     let denominator = (secant_squared * sinh).fma(sinh, 1);
     let imag = y.equal(0).select(y, tangent / denominator);
-    let near = Parts(secant_squared * x.cosh() * sinh / denominator, imag);
+    let near = Parts(x.equal(0).select(x, secant_squared * x.cosh() * sinh / denominator), imag);
     let decay = (x.abs() * -2).exp();
     let far = Parts(x.constant(1.0).copysign(x), 4 * tangent / secant_squared * decay);
-    far.when(x.abs().greater(SATURATED), near)
+    far.when(x.abs().greater(SATURATED) & y.isfinite(), near)
 }

@@ -33,12 +33,14 @@ impl<'g> Roots<'g> {
 
 pub(super) fn asin(z @ Parts(x, y): Parts) -> Parts {
     let Roots { below, above, far, height } = Roots::of(z);
-    Parts(x.atan2(far.select(y.abs(), below.0 * above.0 - below.1 * above.1)), height)
+    let angle = x.atan2(far.select(y.abs(), below.0 * above.0 - below.1 * above.1));
+    Parts(x.equal(0).select(x, angle), height)
 }
 
 pub(super) fn acos(z @ Parts(x, y): Parts) -> Parts {
     let Roots { below, above, far, height } = Roots::of(z);
-    Parts(far.select(y.abs().atan2(x), 2 * below.0.atan2(above.0)), -height)
+    let angle = far.select(y.abs().atan2(x), 2 * below.0.atan2(above.0));
+    Parts(x.equal(0).select(FRAC_PI_2, angle), -height)
 }
 
 pub(super) fn acosh(z: Parts) -> Parts {
@@ -54,5 +56,5 @@ pub(super) fn atanh(Parts(x, y): Parts) -> Parts {
     let imag = 0.5 * y.atan2(0.5 * (-y).fma(y, (1 - a) * (1 + a)));
     let at_infinity = Parts(x.constant(0.0), y.isnan().select(y, FRAC_PI_2));
     let Parts(real, imag) = at_infinity.when(to_pole.isinf(), Parts(real, imag));
-    Parts(real.copysign(x), imag.copysign(y))
+    Parts(x.equal(0).select(x, real.copysign(x)), imag.copysign(y))
 }

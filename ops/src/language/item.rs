@@ -135,7 +135,9 @@ fn each<'g, T: FromItem<'g>>(item: &Item<'g>, g: &'g Builder) -> Option<Vec<T>> 
 parameter_types! { g;
     Operand<'g>, Values, "a tensor or a number" { Item::Operand(operand) => operand.clone(), }
     Tensor<'g>, Values, "a tensor" { Item::Operand(operand) => g.constant(operand.clone()), }
-    Vec<Tensor<'g>>, Values, "a list of tensors, such as `[a, b]`" { list @ Item::List(_) => each(list, g)?, }
+    Vec<Tensor<'g>>, Values, "a list of tensors, such as `[a, b]`" {
+        list @ Item::List(_) => each(list, g)?,
+    }
     Bound<'g>, Sizes, "a number or a size" { Item::Operand(operand) => Bound(operand.clone()), }
     bool, Values, "`true` or `false`" { Item::Operand(Operand::Bool(truth)) => *truth, }
     f64, Values, "a number" { Item::Operand(operand) => operand.number().map(Number::to_f64)?, }

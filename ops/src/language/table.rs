@@ -12,7 +12,7 @@ use crate::{AxisList, CrossEntropy, LossReduction, Operand, Over, PadMode, Probl
 
 macro_rules! functions {
     ($g:ident; $($group:ident {$(
-        #[doc = $summary:literal]
+        $(#[doc = $summary:literal])+
         $name:ident($($parameter:ident: $type:ty $(= $default:expr)?),*) => $body:expr;
     )*})*) => {
         pub(super) fn functions() -> Vec<Function> {
@@ -25,7 +25,7 @@ macro_rules! functions {
                     gathers: <$type as FromItem>::GATHERS,
                     reading: <$type as FromItem>::READING,
                 }),*],
-                summary: $summary.trim_ascii(),
+                summary: concat!($($summary),+).trim_ascii(),
                 group: Group::$group,
                 func: None,
                 build: |$g, arguments| {
@@ -57,7 +57,8 @@ functions! { g;
         logical_xor(a: Tensor, b: Tensor) => a.logical_xor(b);
         /// Whether `a` is zero.
         logical_not(a: Tensor) => a.logical_not();
-        /// Converts each element. A float becomes an integer by truncating and saturating, and NaN becomes 0.
+        /// Converts each element. A float becomes an integer by truncating and saturating, and NaN
+        /// becomes 0.
         astype(x: Operand, dtype: DType) => g.astype(x, dtype);
     }
     Reductions {
@@ -68,7 +69,8 @@ functions! { g;
         prod(x: Tensor, axis: AxisList = None, dtype: Option<DType> = None, keepdims: bool = false)
             => computed_in(x, dtype, |x| x.prod(over(axis, keepdims)));
         /// The sum over the count.
-        mean(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.mean(over(axis, keepdims));
+        mean(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.mean(over(axis, keepdims));
         /// The sum of squared distances from the mean, over the count less `correction`.
         var(x: Tensor, axis: AxisList = None, correction: f64 = 0, keepdims: bool = false)
             => x.var(over(axis, keepdims), correction);
@@ -76,17 +78,23 @@ functions! { g;
         std(x: Tensor, axis: AxisList = None, correction: f64 = 0, keepdims: bool = false)
             => x.std(over(axis, keepdims), correction);
         /// The greatest element, or the type's least value if there is none.
-        max(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.max(over(axis, keepdims));
+        max(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.max(over(axis, keepdims));
         /// The least element, or the type's greatest value if there is none.
-        min(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.min(over(axis, keepdims));
+        min(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.min(over(axis, keepdims));
         /// The `i64` position of the first maximum or the first NaN.
-        argmax(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.argmax(over(axis, keepdims));
+        argmax(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.argmax(over(axis, keepdims));
         /// The `i64` position of the first minimum or the first NaN.
-        argmin(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.argmin(over(axis, keepdims));
+        argmin(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.argmin(over(axis, keepdims));
         /// Whether any element is not zero.
-        any(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.any(over(axis, keepdims));
+        any(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.any(over(axis, keepdims));
         /// Whether no element is zero.
-        all(x: Tensor, axis: AxisList = None, keepdims: bool = false) => x.all(over(axis, keepdims));
+        all(x: Tensor, axis: AxisList = None, keepdims: bool = false)
+            => x.all(over(axis, keepdims));
         /// How many elements are not zero.
         count_nonzero(x: Tensor, axis: AxisList = None, keepdims: bool = false)
             => x.count_nonzero(over(axis, keepdims));
@@ -97,14 +105,20 @@ functions! { g;
         sumexp(x: Tensor, axis: AxisList = None, keepdims: bool = false)
             => x.reduce(Reducer::SumExp, over(axis, keepdims));
         /// Running sums, typed as `sum` is. Only a vector may leave out `axis`.
-        cumulative_sum(x: Tensor, axis: Option<i64> = None, dtype: Option<DType> = None, include_initial: bool = false)
-            => scan(x, Scanner::Sum, only_axis(x, axis)?, dtype, include_initial);
+        cumulative_sum(
+            x: Tensor, axis: Option<i64> = None, dtype: Option<DType> = None,
+            include_initial: bool = false
+        ) => scan(x, Scanner::Sum, only_axis(x, axis)?, dtype, include_initial);
         /// Running products, as `cumulative_sum`.
-        cumulative_prod(x: Tensor, axis: Option<i64> = None, dtype: Option<DType> = None, include_initial: bool = false)
-            => scan(x, Scanner::Prod, only_axis(x, axis)?, dtype, include_initial);
+        cumulative_prod(
+            x: Tensor, axis: Option<i64> = None, dtype: Option<DType> = None,
+            include_initial: bool = false
+        ) => scan(x, Scanner::Prod, only_axis(x, axis)?, dtype, include_initial);
         /// The differences between neighbours, taken `n` times.
-        diff(x: Tensor, axis: i64 = -1, n: u32 = 1, prepend: Option<Operand> = None, append: Option<Operand> = None)
-            => x.diff_between(axis, n as usize, prepend, append);
+        diff(
+            x: Tensor, axis: i64 = -1, n: u32 = 1, prepend: Option<Operand> = None,
+            append: Option<Operand> = None
+        ) => x.diff_between(axis, n as usize, prepend, append);
     }
     Networks {
         /// `exp(x) / sum(exp(x))` along `axis`. A row that is all `-inf` gives NaN.
@@ -112,19 +126,28 @@ functions! { g;
         /// `x - logsumexp(x)` along `axis`.
         log_softmax(x: Tensor, axis: i64 = -1) => x.log_softmax(axis);
         /// `(x - mean(x)) * rsqrt(var(x) + eps) * weight + bias` over the last `axes` axes.
-        layer_norm(x: Tensor, weight: Option<Operand> = None, bias: Option<Operand> = None, eps: Operand = 1e-5, axes: u32 = 1)
-            => x.layer_norm_over(axes as usize, factor(weight), addend(bias), eps);
+        layer_norm(
+            x: Tensor, weight: Option<Operand> = None, bias: Option<Operand> = None,
+            eps: Operand = 1e-5, axes: u32 = 1
+        ) => x.layer_norm_over(axes as usize, factor(weight), addend(bias), eps);
         /// `x * rsqrt(mean(x * x) + eps) * weight` over the last `axes` axes.
         rms_norm(x: Tensor, weight: Option<Operand> = None, eps: Operand = 1e-5, axes: u32 = 1)
             => x.rms_norm_over(axes as usize, factor(weight), eps);
-        /// A layer norm over each group of the channels on axis 1, with a weight and a bias for each channel.
-        group_norm(input: Tensor, num_groups: u32, weight: Option<Operand> = None, bias: Option<Operand> = None, eps: Operand = 1e-5)
-            => input.group_norm(num_groups, factor(weight), addend(bias), eps);
-        /// The loss of logits with classes on axis 1, against class numbers or probabilities. `reduction` is `mean`, `sum` or `none`.
+        /// A layer norm over each group of the channels on axis 1, with a weight and a bias for
+        /// each channel.
+        group_norm(
+            input: Tensor, num_groups: u32, weight: Option<Operand> = None,
+            bias: Option<Operand> = None, eps: Operand = 1e-5
+        ) => input.group_norm(num_groups, factor(weight), addend(bias), eps);
+        /// The loss of logits with classes on axis 1, against class numbers or probabilities.
+        /// `reduction` is `mean`, `sum` or `none`.
         cross_entropy(
             input: Tensor, target: Tensor, weight: Option<Tensor> = None, ignore_index: i64 = -100,
             reduction: LossReduction = "mean", label_smoothing: f64 = 0
-        ) => input.cross_entropy(target, CrossEntropy { weight, ignore_index, reduction, label_smoothing });
+        ) => {
+            let options = CrossEntropy { weight, ignore_index, reduction, label_smoothing };
+            input.cross_entropy(target, options)
+        };
     }
     Shapes {
         /// The same elements in row-major order. One extent may be -1, for whatever is left.
@@ -134,7 +157,8 @@ functions! { g;
         /// The last two axes swapped, as `x.mT`.
         matrix_transpose(x: Tensor) => x.matrix_transpose();
         /// Moves some axes to new positions. The others keep their order.
-        moveaxis(x: Tensor, source: AxisList, destination: AxisList) => x.moveaxis(source, destination);
+        moveaxis(x: Tensor, source: AxisList, destination: AxisList)
+            => x.moveaxis(source, destination);
         /// Adds axes of extent 1 at these positions of the result.
         expand_dims(x: Tensor, axis: AxisList = 0) => x.expand_dims(axis);
         /// Removes these axes of extent 1, or all of them.
@@ -145,7 +169,8 @@ functions! { g;
         broadcast_arrays(arrays: Tensors) => g.broadcast_arrays(&arrays.0);
         /// Reverses the order along these axes, or all of them.
         flip(x: Tensor, axis: AxisList = None) => x.flip(axis);
-        /// Moves the elements along these axes, or flattened. Those that leave come back at the other end.
+        /// Moves the elements along these axes, or flattened. Those that leave come back at the
+        /// other end.
         roll(x: Tensor, shift: Vec<Dim>, axis: AxisList = None) => x.roll_axes(shift, axis);
         /// Each element `repeats` times in a row along `axis`, or flattened.
         repeat(x: Tensor, repeats: Dim, axis: Option<i64> = None)
@@ -159,31 +184,41 @@ functions! { g;
         stack(arrays: Vec<Tensor>, axis: i64 = 0) => g.stack(arrays, axis);
         /// A list of the tensors that lie along a fixed axis.
         unstack(x: Tensor, axis: i64 = 0) => x.layers(axis)?;
-        /// Widens the axes by pairs of widths, the last axis first. `mode` is `constant`, `reflect`, `replicate` or `circular`.
+        /// Widens the axes by pairs of widths, the last axis first. `mode` is `constant`,
+        /// `reflect`, `replicate` or `circular`.
         pad(input: Tensor, pad: Vec<Dim>, mode: PadMode = "constant", value: Option<Operand> = None)
             => input.pad(pad, filled_with(mode, value)?);
     }
     Indexing {
         /// `length` positions along `axis`, `step` apart from `start` on, all of them inside it.
-        slice(x: Tensor, axis: i64, start: Dim, length: Dim, step: i64 = 1) => x.slice(axis, start, length, step);
+        slice(x: Tensor, axis: i64, start: Dim, length: Dim, step: i64 = 1)
+            => x.slice(axis, start, length, step);
         /// The elements at `indices` along `axis`, whose place the axes of `indices` take.
-        take(x: Tensor, indices: Tensor, axis: Option<i64> = None) => x.take(indices, only_axis(x, axis)?);
+        take(x: Tensor, indices: Tensor, axis: Option<i64> = None)
+            => x.take(indices, only_axis(x, axis)?);
         /// At each position of `indices`, the element that it names along `axis`.
-        take_along_axis(x: Tensor, indices: Tensor, axis: i64 = -1) => x.take_along_axis(indices, axis);
-        /// A copy of `input` with `src` written at `index` along axis `dim`. The last duplicate wins.
-        scatter(input: Tensor, dim: i64, index: Tensor, src: Operand) => input.scatter(dim, index, src);
+        take_along_axis(x: Tensor, indices: Tensor, axis: i64 = -1)
+            => x.take_along_axis(indices, axis);
+        /// A copy of `input` with `src` written at `index` along axis `dim`. The last duplicate
+        /// wins.
+        scatter(input: Tensor, dim: i64, index: Tensor, src: Operand)
+            => input.scatter(dim, index, src);
         /// A copy of `input` with `src` added at `index` along axis `dim`.
-        scatter_add(input: Tensor, dim: i64, index: Tensor, src: Operand) => input.scatter_add(dim, index, src);
+        scatter_add(input: Tensor, dim: i64, index: Tensor, src: Operand)
+            => input.scatter_add(dim, index, src);
     }
     Creation {
-        /// The numbers from `start`, `step` apart, that come before `stop`. With one bound, they start at 0.
-        arange(start: Bound, stop: Option<Bound> = None, step: Bound = 1, dtype: Option<DType> = None)
-            => match stop {
+        /// The numbers from `start`, `step` apart, that come before `stop`. With one bound, they
+        /// start at 0.
+        arange(
+            start: Bound, stop: Option<Bound> = None, step: Bound = 1, dtype: Option<DType> = None
+        ) => match stop {
                 Some(stop) => g.arange_by(start.0, stop.0, step.0, dtype),
                 None => g.arange_by(0, start.0, step.0, dtype),
             };
         /// `fill_value` at every position of `shape`.
-        full(shape: Vec<Dim>, fill_value: Operand, dtype: Option<DType> = None) => g.full(shape, fill_value, dtype);
+        full(shape: Vec<Dim>, fill_value: Operand, dtype: Option<DType> = None)
+            => g.full(shape, fill_value, dtype);
         /// A size as an `i64` scalar.
         dim(size: Dim) => g.push(Op::Size(size), &[]);
     }

@@ -191,6 +191,9 @@ fn complex_functions_keep_their_range_and_their_cuts() {
         ("log(z)", (1.0, 1e-10), (5e-21, 1e-10)),
         ("exp(z)", (89.0, 0.75), (3.285000e38, 3.060294e38)),
         ("exp(z)", (f64::INFINITY, 0.0), (f64::INFINITY, 0.0)),
+        ("exp(z)", (f64::INFINITY, f64::NAN), (f64::INFINITY, f64::NAN)),
+        ("cosh(z)", (0.0, f64::INFINITY), (f64::NAN, 0.0)),
+        ("acos(z)", (0.0, f64::NAN), (std::f64::consts::FRAC_PI_2, f64::NAN)),
         ("tanh(z)", (1000.0, 1.0), (1.0, 0.0)),
         ("asin(z)", (2.0, -0.0), (std::f64::consts::FRAC_PI_2, -1.316958)),
         ("acosh(z)", (-3e38, 0.0), (89.28999, std::f64::consts::PI)),
@@ -201,7 +204,8 @@ fn complex_functions_keep_their_range_and_their_cuts() {
         let z = Scalar::new(DType::C64, Number::Complex(Complex64::new(z.0, z.1)));
         let found =
             evaluate(&graph, &[z.into()]).unwrap()[0].to_array().get(0).number().to_complex();
-        let close = |a: f64, b: f64| a == b || (a / b - 1.0).abs() < 1e-5;
+        let close =
+            |a: f64, b: f64| a == b || a.is_nan() && b.is_nan() || (a / b - 1.0).abs() < 1e-5;
         assert!(
             close(found.re, expected.0) && close(found.im, expected.1),
             "{expression} of {z} is {found}"
