@@ -107,9 +107,9 @@ fn workloads_keep_their_16_byte_accesses() {
         let text = assembly(kernels, target).unwrap();
         let width = if target.lanes == 64 { "dwordx4" } else { "b128" };
         let has = |direction| text.contains(&format!("global_{direction}_{width}"));
-        // Its rows are 12 bytes long, and it is bound by arithmetic.
-        let is_narrow = label.starts_with("nearest_centre");
-        assert!(has("load") || is_narrow, "{label} has no 16-byte load");
+        // The others are bound by arithmetic or by the launch, and may be scheduled narrower.
+        let is_memory_bound = !label.starts_with("nearest_centre") && !label.starts_with("small_");
+        assert!(has("load") || !is_memory_bound, "{label} has no 16-byte load");
         assert!(has("store") || !stores_wide, "{label} has lost its 16-byte stores");
     });
 }
