@@ -23,7 +23,9 @@ const MOVES: &[(&str, &str)] = &[
     ("broadcast", "broadcast_to(x[:, None], [m, 2, n])"),
 ];
 
-/// Programs of `x: TYPE[m, n]` and `y: TYPE[n, m]` that also compute.
+const TRANSPOSED: &str = "x: TYPE[m, n]; y: TYPE[n, m]";
+
+/// Programs of the [`TRANSPOSED`] inputs that also compute.
 const FUSED: &[(&str, &str)] = &[
     ("transpose_add", "x + y.T; (x * 2).T - y"),
     ("stencil", "x[1:-1, 1:-1] * 4 - x[:-2, 1:-1] - x[2:, 1:-1] - x[1:-1, :-2] - x[1:-1, 2:]"),
@@ -52,6 +54,7 @@ const INDEXED: &[(&str, &str)] = &[
 ];
 
 const SIZES: [[usize; 2]; 4] = [[3, 4], [64, 32], [37, 67], [5, 1030]];
+const LARGE: [usize; 2] = [1031, 1536];
 
 pub fn register(suite: &mut Suite) {
     let mut any_type = DType::ALL.iter().copied().cycle();
@@ -67,14 +70,22 @@ pub fn register(suite: &mut Suite) {
         }
         for (&(row, body), dtype) in FUSED.iter().zip(&mut number_type) {
             let dtype = if body.contains("max(") { dtype.real() } else { dtype };
-            let inputs = "x: TYPE[m, n]; y: TYPE[n, m]";
-            suite
-                .plain_and_varied(&name(row, dtype), move || Case::of(dtype, inputs, body, &sizes));
+            suite.plain_and_varied(&name(row, dtype), move || {
+                Case::of(dtype, TRANSPOSED, body, &sizes)
+            });
         }
         for (&(row, body), dtype) in INDEXED.iter().zip(&mut number_type) {
             let dtype = if body.contains("max(") { dtype.real() } else { dtype };
             suite.plain_and_varied(&name(row, dtype), move || indexed(dtype, body, sizes));
         }
+    }
+    for &(name, body) in FUSED {
+        suite.large(&format!("movement::{name}"), move || {
+            Case::of(DType::F32, TRANSPOSED, body, &LARGE)
+        });
+    }
+    for &(name, body) in INDEXED {
+        suite.large(&format!("movement::{name}"), move || indexed(DType::F32, body, LARGE));
     }
     for &dtype in DType::ALL {
         let case =

@@ -17,6 +17,10 @@ const LENGTHS: &[usize] = &[
 /// About how many elements a tensor of short rows has.
 const ELEMENTS: usize = 6000;
 
+/// Shapes that fill a real card, with rows of each kind.
+const FILLING: [[usize; 2]; 6] =
+    [[300_007, 12], [4099, 1024], [600, 8191], [140, 50_257], [24, 262_144], [1, 4_000_037]];
+
 /// Programs to run at each of [`LENGTHS`] as `n`: a name, inputs, outputs and data.
 const SWEEPS: &[(&str, &str, &str, Data)] = &[
     ("rows", "x: TYPE[m, n]", "sum(astype(x, f32), axis=1); argmax(x, axis=1)", Data::Whole),
@@ -75,22 +79,27 @@ pub fn register(suite: &mut Suite) {
                 [(ELEMENTS / length).max(if length < 100_000 { 3 } else { 1 + step % 2 }), length];
             let case = move || Case::of(dtype, inputs, body, &sizes).data(data.clone());
             let name = format!("lengths::{name}::{dtype}::{}", label(&sizes));
-            if length < 10_000 {
-                suite.plain_and_varied(&name, case)
-            } else {
-                suite.case(&name, case)
-            }
+            suite.plain_and_varied(&name, case);
+        }
+        for (sizes, dtype) in FILLING.into_iter().zip([DType::F32, DType::BF16].into_iter().cycle())
+        {
+            let case = move || Case::of(dtype, inputs, body, &sizes).data(data.clone());
+            suite.large(&format!("lengths::{name}::{dtype}::{}", label(&sizes)), case);
         }
     }
 
     for (row, &(name, inputs, body)) in OVER_ROWS.iter().enumerate() {
         let dtypes = Kinds::FLOAT.dtypes().collect::<Vec<_>>().into_iter().cycle().skip(row);
-        for (sizes, dtype) in
-            [[70, 10], [9, 256], [3, 1031], [300, 33], [2, 5000]].into_iter().zip(dtypes)
+        for (sizes, dtype) in [[70, 10], [9, 256], [3, 1031], [300, 33], [2, 5000], [20, 2400]]
+            .into_iter()
+            .zip(dtypes)
         {
             let name = format!("rows::{name}::{dtype}::{}", label(&sizes));
             suite.plain_and_varied(&name, move || Case::of(dtype, inputs, body, &sizes));
         }
+        suite.large(&format!("rows::{name}"), move || {
+            Case::of(DType::F32, inputs, body, &[1000, 2053])
+        });
     }
 
     for dtype in Kinds::VALUE.dtypes() {

@@ -113,6 +113,11 @@ impl Suite {
         self.test(name, move |device| case().run(device).map(drop));
     }
 
+    /// Adds a case that is too large for the simulator.
+    pub fn large(&mut self, name: &str, case: impl FnOnce() -> Case + Send + 'static) {
+        self.on_gpu(name, move |device| case().run(device).map(drop));
+    }
+
     /// Adds a case twice: with fixed sizes and plain tensors, and [varied](Case::varied) by its name.
     pub fn plain_and_varied(
         &mut self,

@@ -11,7 +11,7 @@ use object::LittleEndian;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use rmpv::Value;
 
-use crate::program;
+use crate::{assert_snapshots, program};
 
 const CASES: &str = "snapshots/cases";
 const WORKLOADS: &str = "../bench/workloads";
@@ -76,11 +76,8 @@ fn check_code_object(label: &str, kernels: &[Kernel], target: &Target) {
 
 #[test]
 fn llvm() {
-    insta::with_settings!({ snapshot_path => "expected", prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::glob!("cases/*.kw", |path| {
-            let blueprint = Blueprint::new(&program(path), Target::GFX942, &Options::default(), &[]);
-            insta::assert_snapshot!(blueprint.unwrap().emit(Stage::Llvm).unwrap());
-        });
+    assert_snapshots("llvm", |graph| {
+        Blueprint::new(graph, Target::GFX942, &Options::default(), &[])?.emit(Stage::Llvm)
     });
 }
 

@@ -15,7 +15,7 @@ use crate::suite::{Suite, setting};
 use generate::generate;
 use shrink::shrink;
 
-const DEFAULT_GRAPHS: u64 = 300;
+const DEFAULT_GRAPHS: u64 = 500;
 
 pub fn register(suite: &mut Suite) -> Result<()> {
     let first = setting("KERNWELD_TEST_SEED")?.unwrap_or(0u64);
