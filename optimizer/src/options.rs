@@ -40,7 +40,12 @@ pub struct Tuning {
 impl Tuning {
     /// Smaller blocks and tiles, for a kernel that would not fit in shared memory otherwise.
     pub(crate) fn thriftier(self, lanes: u32) -> Self {
-        Self { threads: (self.threads / 2).max(lanes), thrift: self.thrift + 1, ..self }
+        Self {
+            threads: (self.threads / 2).max(lanes),
+            longest_team: (self.longest_team / 2).max(lanes),
+            thrift: self.thrift + 1,
+            ..self
+        }
     }
 }
 

@@ -61,11 +61,11 @@ impl<'a> Sizes<'a> {
         })
     }
 
-    /// Whether `size` is at least `bound`. A size that differs within a batch counts as large and
-    /// so as odd, which leads to the code that is right for any size.
+    /// Whether `size` is at least `bound`. One that differs within a batch counts as large as it
+    /// can be, and as dividing nothing, which leads to code that is right for every member.
     pub fn at_least(&self, size: &Index, bound: i64) -> bool {
         if differs_in_batch(size) {
-            return true;
+            return size.eval(&|_| i64::from(u32::MAX) << 16) >= bound;
         }
         let holds = self.signature.eval(size) >= bound;
         self.confine(size, if holds { (bound, i64::MAX) } else { (i64::MIN, bound - 1) });
@@ -80,7 +80,8 @@ impl<'a> Sizes<'a> {
     }
 
     pub fn divisible(&self, size: &Index, by: u32) -> bool {
-        !self.at_least(&size.rem(i64::from(by)), 1)
+        let rest = size.rem(i64::from(by));
+        !differs_in_batch(&rest) && !self.at_least(&rest, 1)
     }
 
     pub fn magnitude(&self, size: &Index) -> Index {

@@ -17,13 +17,16 @@ pub(super) const MOST_BUFFERS: u32 = 96;
 pub(super) const MOST_FOLDS: usize = 12;
 /// What a launch costs apart from its work: about two microseconds.
 pub(super) const LAUNCH: f64 = 6e6;
-/// A GPU runs about ten instructions while it moves a byte, and hides half of them behind it.
-const BYTES_PER_INSTRUCTION: f64 = 0.05;
-/// The elements over which a thread spreads the cost of a value that they share.
+/// A GPU runs about eight instructions in the time that it moves a byte.
+const BYTES_PER_INSTRUCTION: f64 = 0.125;
+/// The fewest elements over which a thread spreads the cost of a value that they share, and the
+/// most threads that work out such a value each for itself.
 const ELEMENTS_PER_THREAD: f64 = 16.0;
+const THREADS_PER_ROW: f64 = 512.0;
 
+/// Arithmetic and traffic overlap, so the slower of the two sets the time.
 pub(super) fn time(bytes: f64, instructions: f64) -> f64 {
-    bytes + instructions * BYTES_PER_INSTRUCTION
+    bytes.max(instructions * BYTES_PER_INSTRUCTION)
 }
 
 fn cost_of_op(graph: &Graph, node: &graph::Node) -> Cost {
@@ -62,22 +65,32 @@ impl Region {
             }
             Term::Fold(combiner, _) => both(combiner.cost()),
             Term::Scan(..) | Term::Lookup(_) => both(6),
-            Term::Position(_) | Term::Negative(_) | Term::Load(..) | Term::Cast => both(2),
+            Term::Position(_) | Term::Negative(_) | Term::Load(..) => both(2),
+            Term::Cast => both(1),
         }
     }
 
-    /// The statements emitted for one element.
+    /// The statements emitted for one point.
     pub fn code(&self) -> u32 {
-        let nodes: u32 = self.nodes().map(|(_, node)| self.cost_of(node).emitted).sum();
-        nodes + 2 * self.stores.len() as u32
+        self.code_where(|_| true)
+    }
+
+    /// The statements emitted again for each element that a thread has along `varying`.
+    pub fn code_along(&self, varying: Axes) -> u32 {
+        self.code_where(|node| is_per_element(node, varying))
+    }
+
+    fn code_where(&self, counts: impl Fn(&Node) -> bool) -> u32 {
+        let nodes = self.nodes().filter(|(_, node)| counts(node));
+        nodes.map(|(_, node)| self.cost_of(node).emitted).sum::<u32>() + self.stores.len() as u32
     }
 
     /// The instructions run for one element, where `varying` are the axes that a thread walks.
     pub fn instructions(&self, varying: Axes) -> f64 {
+        let sharers = ELEMENTS_PER_THREAD.max(self.estimated_volume(varying) / THREADS_PER_ROW);
         let each = self.nodes().map(|(_, node)| {
-            let is_shared = !node.axes.meets(varying) && !matches!(node.term, Term::Fold(..));
-            f64::from(self.cost_of(node).executed)
-                / if is_shared { ELEMENTS_PER_THREAD } else { 1.0 }
+            let executed = f64::from(self.cost_of(node).executed);
+            if is_per_element(node, varying) { executed } else { executed / sharers }
         });
         each.sum()
     }
@@ -87,9 +100,17 @@ impl Region {
         axes.iter().map(|axis| estimate(&self.extents[axis])).product()
     }
 
-    pub(super) fn time(&self, varying: Axes) -> f64 {
-        let bytes = self.touches().map(|t| self.estimated_volume(t.axes) * t.dtype.bytes() as f64);
-        let instructions = self.estimated_volume(self.all_axes()) * self.instructions(varying);
-        LAUNCH + time(bytes.sum(), instructions)
+    /// The bytes moved, were each access to reach each of its elements once.
+    pub(super) fn bytes(&self) -> f64 {
+        self.touches().map(|t| self.estimated_volume(t.axes) * t.dtype.bytes() as f64).sum()
     }
+
+    pub(super) fn time(&self, varying: Axes) -> f64 {
+        let instructions = self.estimated_volume(self.all_axes()) * self.instructions(varying);
+        LAUNCH + time(self.bytes(), instructions)
+    }
+}
+
+fn is_per_element(node: &Node, varying: Axes) -> bool {
+    node.axes.meets(varying) || matches!(node.term, Term::Fold(..))
 }

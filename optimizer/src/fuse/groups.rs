@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::statements::Statement;
 use super::{Fused, Refusal};
 use crate::buffers::{BufferId, Buffers};
+use crate::index::Index;
 use crate::region::{Region, Touch};
 
 /// Groups that one merge may lift. Past it the merge is refused, so that fusion stays linear.
@@ -98,12 +99,8 @@ impl Groups {
     }
 
     /// Starts a group. Also gives the statements worth merging with, best first, each with the
-    /// buffer that they share: up to `most` that it reads from, then as many that read with it.
-    pub fn add(
-        &mut self,
-        statement: Statement,
-        most: usize,
-    ) -> (GroupId, Vec<(GroupId, BufferId)>) {
+    /// bytes that they share: up to `most` that it reads from, then as many that read with it.
+    pub fn add(&mut self, statement: Statement, most: usize) -> (GroupId, Vec<(GroupId, Index)>) {
         let Statement { region, root, computed } = statement;
         let id = GroupId(self.groups.len());
         let read = region.buffers_read();
@@ -121,11 +118,12 @@ impl Groups {
         loads.sort_by_cached_key(|load| std::cmp::Reverse(bytes(load)));
         let (mut vertical, mut horizontal) = (Vec::new(), Vec::new());
         for load in loads {
+            let shared = region.volume(load.axes) * load.dtype.bytes() as i64;
             let usage = &mut self.usages[load.buffer.index()];
-            vertical.extend(usage.writers.last().map(|&writer| (writer, load.buffer)));
+            vertical.extend(usage.writers.last().map(|&writer| (writer, shared.clone())));
             if load.axes == region.all_axes() && usage.streamers.last() != Some(&id) {
                 let recent = usage.streamers.iter().rev().take(most / 2);
-                horizontal.extend(recent.map(|&sibling| (sibling, load.buffer)));
+                horizontal.extend(recent.map(|&sibling| (sibling, shared.clone())));
                 usage.streamers.push(id);
             }
         }

@@ -22,7 +22,8 @@ use kernweld_ir::graph::Value;
 use kernweld_ir::{Graph, Target};
 
 use crate::Options;
-use crate::buffers::{BufferId, Buffers};
+use crate::buffers::Buffers;
+use crate::index::Index;
 use crate::region::Region;
 use crate::schedule::{Pattern, Unschedulable};
 use crate::sizes::Sizes;
@@ -63,8 +64,8 @@ pub(crate) struct Fused {
 pub(crate) struct Refused {
     pub first: Value,
     pub second: Value,
-    /// The tensor that both touch.
-    pub shared: BufferId,
+    /// The bytes of the tensor that both touch.
+    pub shared: Index,
     pub why: Refusal,
 }
 
@@ -141,7 +142,8 @@ impl Fuser<'_> {
             return Err(Refusal::Recomputation);
         }
         // Kernels that wait for nothing can share a launch, which saves as much as this would.
-        let saves_only_a_launch = apart - together < 1.01 * cost::LAUNCH;
+        let saves_only_a_launch =
+            before.bytes() + after.bytes() - region.bytes() < cost::LAUNCH / 100.0;
         if saves_only_a_launch && joining.other_producers > 2 {
             return Err(Refusal::Delay);
         }

@@ -53,9 +53,7 @@ pub(super) fn fold(
             region.map(Func::Div, &operands)
         }
         Reducer::Var(correction) => {
-            // Adding -0 changes nothing, so the first merge needs no addition.
-            let nothing = region.constant(dtype, Number::Float(-0.0));
-            let spread = member(region, Combiner::Moments, &[x, one, nothing], 2);
+            let spread = member(region, Combiner::Moments, &[x, one, zero], 2);
             // A lone element has met no mean, which is where an infinity turns into NaN.
             let spread = if bound.is_empty() { region.map(Func::Sub, &[x, x]) } else { spread };
             let correction = region.constant(dtype, Number::Float(correction.get()));

@@ -22,6 +22,8 @@ const MOST_DEMANDS: usize = 32;
 pub(super) const MOST_CHOICES: usize = 4;
 /// Instructions in a scalar that every thread may work out for itself.
 const FREE_SCALAR: f64 = 120.0;
+/// Instructions for each element that a kernel can add while it waits for memory.
+const SPARE: f64 = 8.0;
 /// Reshapes that one index may pass through, since each can multiply its length.
 const MOST_RESHAPES: u32 = 3;
 
@@ -136,9 +138,9 @@ fn pays(demands: &[Demand], elements: f64, weight: Weight, bytes: usize) -> bool
     // What a broadcast reads again comes from the cache.
     let reads: f64 = demands.iter().map(|demand| demand.volume.min(elements)).sum();
     let uses: f64 = demands.iter().map(|demand| demand.volume).sum();
-    let inlined = cost::time(reads * weight.bytes, uses * weight.instructions);
+    let inlined = cost::time(reads * weight.bytes, uses * (weight.instructions - SPARE));
     let traffic = elements * weight.bytes + (elements + reads) * bytes as f64;
-    let stored = cost::time(traffic, elements * weight.instructions + uses);
+    let stored = cost::time(traffic, elements * weight.instructions);
     // Each copy is also code, which chains of shared values would multiply.
     let is_small = weight.instructions * demands.len() as f64 <= f64::from(cost::MOST_CODE / 8);
     uses <= elements || is_small && inlined <= stored

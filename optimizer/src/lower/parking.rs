@@ -35,7 +35,9 @@ impl<'k> Lowerer<'k> {
             Side::BOTH.map(|side| self.tiling.spreads[side].span() * self.tiling.width(side));
         for load in self.direct_loads() {
             let (node, mode) = (&self.nest[load], &self.schedule.modes[&Site::Load(load)]);
-            if is_reread(load) && self.nest.changes_everywhere(node.axes) && *mode != Mode::Uniform
+            if is_reread(load)
+                && self.nest.streams(&self.nest.touch(Site::Load(load)))
+                && *mode != Mode::Uniform
             {
                 let bytes = node.dtype.bytes() as u32;
                 let chunk_bytes = self.chunk(Site::Load(load), self.tiling.runs.width).0 * bytes;

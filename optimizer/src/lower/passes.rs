@@ -116,7 +116,7 @@ impl<'k> Lowerer<'k> {
             self.fill_tiles(scope, &outline.tiles);
             // What rows share can wait for its pass, where registers are short.
             let is_light = self.tiling.spreads[swept].unroll <= 2;
-            let is_early = |id: Id| is_light || self.nest.changes_everywhere(self.nest[id].axes);
+            let is_early = |id: Id| is_light || self.nest.streams(&self.nest.touch(Site::Load(id)));
             self.direct_loads().filter(|&id| is_early(id)).for_each(|load| self.issue(scope, load));
         }
         self.start_parking(scope, &outline.parking);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kernweld_ir::graph::Value;
+use kernweld_ir::graph::{Axes, Value};
 
 use super::{Plan, Signature};
 use crate::buffers::Buffers;
@@ -75,7 +75,7 @@ impl Notes {
             computes: BTreeSet::new(),
             traffic: [(); 2].map(|()| (BTreeSet::new(), Index::ZERO)),
             schedule: format!("{schedule}{batch}"),
-            instructions: nest.instructions(nest.all_axes()).ceil() as u32,
+            instructions: nest.instructions(Axes::only(schedule.tiling.swept.axis())).ceil() as u32,
             registers: schedule.data_registers(),
         }
     }
@@ -121,7 +121,7 @@ impl Plan {
         let boundaries = self.refused.iter().map(|refused| Boundary {
             first: refused.first,
             second: refused.second,
-            bytes: signature.eval(&self.buffers[refused.shared].bytes()) as u64,
+            bytes: signature.eval(&refused.shared) as u64,
             reason: refused.why.to_string(),
         });
         let temporary_bytes = self.slot_bytes(signature).fold(0, usize::saturating_add) as u64;

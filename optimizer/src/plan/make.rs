@@ -11,7 +11,7 @@ use super::explanation::Notes;
 use super::overwrite::Overwrites;
 use super::queue::Queue;
 use super::resolved::{Fill, Step};
-use super::task::{Shape, Task, specialized};
+use super::task::{Shape, Task, bounded, specialized};
 use super::{Plan, PlanError, Source, scratch};
 use crate::buffers::{Buffer, BufferId, Buffers};
 use crate::fuse::{Fusion, fuse};
@@ -76,7 +76,7 @@ pub(crate) fn make(
     };
     let kernels = kernels.into_iter().enumerate().map(named).collect();
     let guards = sizes.into_guards();
-    Ok(Plan { target: *target, guards, kernels, steps, slots, overwrites, buffers, refused })
+    Ok(Plan { target: *target, guards, kernels, steps, slots, overwrites, refused })
 }
 
 /// A shape's schedule, and its kernel for a launch with one member.
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
         // Sizes stay in the code if all tasks have the same.
         let is_uniform = tasks.iter().all(|task| task.shape == tasks[0].shape);
         let shape = match &tasks[0].general {
-            Some((general, _)) if !is_uniform => general.clone(),
+            Some((general, _)) if !is_uniform => bounded(general, &tasks),
             _ => tasks[0].shape.clone(),
         };
         let compiled = self.compile(&shape)?;
@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
             let region = region
                 .specialized(&member.sizes)
                 .with_buffers(|own| member.task.buffers[own.index()]);
-            Task::new(&region, Vec::new(), sizes, options)
+            Task::new(&region, member.task.computed.clone(), sizes, options)
         };
         if let Some(before) = &schedule.before {
             self.launch(members.iter().map(|member| companion(before, member)).collect())?;

@@ -16,7 +16,6 @@ pub(crate) use make::make;
 pub use resolved::{Launch, Patch, Resolved, Source};
 pub use signature::{Layout, Passing, Signature, Strides};
 
-use crate::buffers::Buffers;
 use crate::fuse::Refused;
 use crate::sizes::Guard;
 
@@ -46,7 +45,6 @@ pub struct Plan {
     steps: Vec<resolved::Step>,
     slots: Vec<scratch::Slot>,
     overwrites: overwrite::Overwrites,
-    buffers: Buffers,
     refused: Vec<Refused>,
 }
 

@@ -4,13 +4,14 @@ use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use kernweld_ir::DType;
+use kernweld_ir::expr::Atom;
 use kernweld_ir::graph::Value;
 
 use crate::buffers::BufferId;
 use crate::index::{Index, Linear, Symbol, Var, symbol};
 use crate::region::{Region, Store, Term};
 use crate::schedule::Pattern;
-use crate::sizes::Sizes;
+use crate::sizes::{Sizes, differs_in_batch};
 use crate::{Layout, Options};
 
 /// Indices below this fit in 32 bits, with room for the steps that overrun a row's end.
@@ -114,6 +115,31 @@ fn generalized(region: &Region, sizes: &Sizes) -> Option<(Region, Vec<Index>)> {
         },
     );
     Some((general, members.into_inner()))
+}
+
+/// The `general` shape of `tasks`, which also says how long the longest is, if that is known.
+pub(super) fn bounded(general: &Shape, tasks: &[Task]) -> Shape {
+    let mut shape = general.clone();
+    for extent in shape.region.extents.iter_mut().filter(|extent| differs_in_batch(extent)) {
+        let lengths = tasks.iter().filter_map(|task| task.general.as_ref());
+        let bounds = lengths.map(|(_, members)| known_bound(&specialized(extent, members)));
+        if let Some(longest) = bounds.reduce(|a, b| Some(a?.max(b?))).flatten() {
+            *extent = extent.lesser(longest);
+        }
+    }
+    shape
+}
+
+fn known_bound(size: &Index) -> Option<i64> {
+    let cap = |atom: &Atom<Var>| match atom {
+        Atom::Min(pair) => pair.iter().find_map(Index::as_constant),
+        _ => None,
+    };
+    size.is_nonnegative()
+        .then(|| {
+            size.map_atoms(|atom| cap(atom).map_or(atom.clone().into(), Index::from)).as_constant()
+        })
+        .flatten()
 }
 
 /// `size` for the member of a batch that has these `members`.

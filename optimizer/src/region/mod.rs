@@ -149,6 +149,8 @@ pub(crate) struct Region {
     pub extents: Vec<Index>,
     nodes: IndexSet<Node, FxBuildHasher>,
     pub stores: Vec<Store>,
+    /// Buffers whose elements are each read many times, where flattened axes no longer show it.
+    pub repeated: Vec<BufferId>,
 }
 
 impl std::hash::Hash for Region {

@@ -73,13 +73,12 @@ impl Region {
     }
 
     /// An axis, and the extent of the inner part to split off it so that a quotient disappears.
-    pub fn useful_split(&self) -> Option<(usize, Index)> {
+    pub fn useful_split(&self, sizes: &Sizes) -> Option<(usize, Index)> {
         let mut found = None;
         let mut look = |atom: &Atom<Var>| {
             if let Atom::Div(pair) = atom {
                 found = Linear::of(&pair[0]).strides().find_map(|(axis, stride)| {
-                    let inner = pair[1].exact_div(stride)?;
-                    let inner = if inner.is_nonnegative() { inner } else { inner * -1 };
+                    let inner = pair[1].exact_div(&sizes.magnitude(stride))?;
                     self.can_split(axis, &inner).then_some((axis, inner))
                 });
             }

@@ -100,7 +100,7 @@ impl Region {
 
     /// The same computation over other axes, without the nodes that no store needs.
     pub fn reindexed(&self, extents: Vec<Index>, coordinates: &[Index], sizes: &Sizes) -> Self {
-        let mut region = Self::with_extents(extents);
+        let mut region = Self { repeated: self.repeated.clone(), ..Self::with_extents(extents) };
         Import::new(self, coordinates, sizes).stores(&mut region, self.stores.iter());
         region
     }
@@ -126,7 +126,7 @@ impl Region {
 
     /// Splits axes for as long as that removes a quotient, which turns most reshapes into strides.
     pub fn refined(mut self, sizes: &Sizes) -> Self {
-        while let Some((axis, inner)) = self.useful_split() {
+        while let Some((axis, inner)) = self.useful_split(sizes) {
             self = self.split(axis, &inner, sizes);
         }
         self
@@ -146,6 +146,11 @@ impl Region {
     ) -> Self {
         let nodes = self.nodes.iter().map(|node| Node { term: edit_term(node), ..node.clone() });
         let nodes = nodes.collect();
-        Self { extents, nodes, stores: self.stores.iter().map(edit_store).collect() }
+        Self {
+            extents,
+            nodes,
+            stores: self.stores.iter().map(edit_store).collect(),
+            repeated: Vec::new(),
+        }
     }
 }

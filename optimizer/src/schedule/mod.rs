@@ -227,7 +227,7 @@ impl Scheduler<'_> {
 
     /// The widest run that keeps the body of `region` within the budget for code.
     fn widest_run(&self, region: &Region) -> u32 {
-        (2 * CODE_BUDGET / region.code().max(1)).max(1)
+        (2 * CODE_BUDGET / region.code().max(1)).min(16 >> self.tuning.thrift).max(1)
     }
 
     /// How many runs of `width` a thread should take at once, to have enough bytes in flight.
@@ -235,7 +235,7 @@ impl Scheduler<'_> {
         let stored = nest.lead().map_or(1, |lead| lead.dtype.bytes() as u32);
         let bytes = (nest.streamed_loads().1 as u32).max(stored.min(4));
         let wanted = self.tuning.bytes_per_thread / (bytes * width);
-        wanted.min(CODE_BUDGET / (nest.code() * width).max(1)).clamp(1, 16)
+        wanted.min(CODE_BUDGET / (nest.code_per_element() * width)).clamp(1, 16)
     }
 
     /// The shared memory that tiles and rows may take.
@@ -269,7 +269,7 @@ impl Scheduler<'_> {
         // Padding and rounding can make a tile four times its elements.
         let fitting = self.shared_bytes() / (4 * self.tuning.threads * bytes.max(1));
         let wanted = crate::knob("stagebytes", 64) / nest.streamed_loads().1 as u32;
-        let unroll = wanted.max(8).min(CODE_BUDGET / nest.code().max(1)).min(fitting).min(32);
+        let unroll = wanted.max(8).min(CODE_BUDGET / nest.code_per_element()).min(fitting).min(32);
         (unroll >= 2).then_some(unroll)
     }
 }

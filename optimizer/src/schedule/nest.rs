@@ -76,7 +76,10 @@ impl Region {
     /// the first member of another, it also lets the one serve for both.
     pub fn flattened(&self, groups: &[&[usize]], sizes: &Sizes) -> Self {
         let mut coordinates = self.coordinates();
+        let is_streamed =
+            |buffer| self.loads().any(|load| load.buffer == buffer && self.streams(&load));
         let mut flat = Self::default();
+        flat.repeated = self.loads().map(|load| load.buffer).filter(|&b| !is_streamed(b)).collect();
         for (position, group) in groups.iter().enumerate() {
             let shape: Vec<_> = group.iter().map(|&axis| self.extents[axis].clone()).collect();
             for (&member, at) in group.iter().zip(unflatten(&axis(position), &shape)) {
@@ -109,6 +112,11 @@ impl Region {
             offsets.iter().all(|offset| offset.stride(pair[0]) == span(offset))
         };
         order.windows(2).rev().take_while(follows).count() + order.len().min(1)
+    }
+
+    /// The statements that each further element of a thread adds.
+    pub fn code_per_element(&self) -> u32 {
+        self.code_along(Axes::only(Side::Inner.axis())).max(1)
     }
 
     pub fn extent(&self, side: Side) -> &Index {

@@ -162,7 +162,7 @@ impl Region {
 
     /// Whether `touch` reaches another element at every point, so that no cache can save it.
     pub fn streams(&self, touch: &Touch) -> bool {
-        self.changes_everywhere(touch.axes)
+        self.changes_everywhere(touch.axes) && !self.repeated.contains(&touch.buffer)
     }
 
     /// The 32-bit words in the states of the folds whose axes pass `test`.
@@ -188,7 +188,13 @@ impl Region {
         let rank = |touch: &Touch| {
             let is_store = matches!(touch.site, Site::Store(_));
             let is_direct = !touch.offset.any_var(|var| matches!(var, Var::Looked(_)));
-            std::cmp::Reverse((touch.axes.iter().count(), is_direct, is_store, touch.dtype.bytes()))
+            std::cmp::Reverse((
+                self.streams(touch),
+                touch.axes.iter().count(),
+                is_direct,
+                is_store,
+                touch.dtype.bytes(),
+            ))
         };
         self.touches().min_by_key(rank)
     }

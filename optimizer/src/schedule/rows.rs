@@ -99,7 +99,7 @@ impl<'a> Rows<'a> {
                 .sizes
                 .at_least(self.rows(), self.scheduler.plenty_of_threads() * i64::from(abreast));
         suits.then(|| {
-            let each = (super::CODE_BUDGET / (abreast * self.nest.code()))
+            let each = (super::CODE_BUDGET / (abreast * self.nest.code_per_element()))
                 .clamp(1, crate::knob("deep", 8));
             let inner = Spread { looped: true, ..Spread::whole(1, 1 << each.ilog2()) };
             let outer = Spread::covering(self.rows(), self.scheduler.tuning.threads / 2, abreast);
@@ -119,7 +119,12 @@ impl<'a> Rows<'a> {
             team(ceil_div(length, unroll).max(self.narrowest_team(length)), target.lanes);
         if !self.is_plenty && !self.staged {
             let wanted = self.scheduler.plenty_of_threads() / self.count.max(1);
-            threads = threads.max(team(wanted.min(length).min(512), target.lanes));
+            threads =
+                threads.max(team(wanted.min(length).min(tuning.longest_team.into()), target.lanes));
+        }
+        // A lone row leaves no work for a second team in the warp.
+        if *self.rows() == Index::ONE {
+            threads = threads.max(target.lanes);
         }
         if crosses {
             threads = threads.min(crate::knob("crossteam", 512));

@@ -48,9 +48,10 @@ impl Sweep<'_> {
         let is_quick = cluster > 1 && self.steps() <= cluster * MOST_CLUSTER_STEPS;
         let (blocks, join) = match sharers {
             1 => (Index::ONE, Join::Apart),
-            _ if differs_in_batch(self.units) => {
+            _ if differs_in_batch(self.units) && self.steps() > MOST_CLUSTER_STEPS => {
                 let steps = self.units.div_ceil(i64::from(self.threads * self.unroll * 4));
-                (steps.lesser(sharers), Join::Deferred)
+                // With two or more shares each, all members have alike work left.
+                ((steps + 1).lesser(sharers), Join::Deferred)
             }
             _ if is_quick || sharers < 2 * cluster && cluster > 1 => {
                 (cluster.into(), Join::Cluster)
