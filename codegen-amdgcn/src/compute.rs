@@ -76,7 +76,9 @@ impl<'c> Function<'_, 'c> {
                 let half = self.bitcast(bits, self.context.f16_type().into())?;
                 Ok(builder.build_cast(Code::FPExt, half, self.ty(result), "")?)
             }
-            Op::PackF16 => self.pack(self.context.f16_type(), &x),
+            Op::PackF16 => {
+                self.pack(self.context.f16_type(), &[self.opaque(x[0])?, self.opaque(x[1])?])
+            }
             Op::PackBf16 => self.pack(self.context.bf16_type(), &x),
             Op::PackE4m3 | Op::PackE5m2 => unreachable!("no AMD target rounds to 8-bit floats"),
         }
@@ -131,6 +133,24 @@ impl<'c> Function<'_, 'c> {
         } else {
             self.resize(value, from.is_signed(), self.ty(to))
         }
+    }
+
+    /// Hides where `float` came from, at no cost. LLVM 22 would merge a product and its rounding to
+    /// `f16` into `v_fma_mixlo_f16(a, b, +0)`, which turns -0 into 0.
+    fn opaque(&self, float: Llvm<'c>) -> Result<Llvm<'c>, Error> {
+        let signature = self.context.f32_type().fn_type(&[float.get_type().into()], false);
+        let (text, same_register) = (String::new(), "=v,0".to_owned());
+        let nothing = self.context.create_inline_asm(
+            signature,
+            text,
+            same_register,
+            false,
+            false,
+            None,
+            false,
+        );
+        let call = self.builder.build_indirect_call(signature, nothing, &[float.into()], "")?;
+        Ok(call.try_as_basic_value().unwrap_basic())
     }
 
     fn pack(&self, half: FloatType<'c>, pair: &[Llvm<'c>]) -> Result<Llvm<'c>, Error> {

@@ -4,20 +4,21 @@
 mod corpus;
 
 use kernweld_codegen_amdgcn::{Error, assembly, code_object};
-use kernweld_ir::kernel::{Access, Builder, Place, Type};
+use kernweld_ir::kernel::{Access, Builder, Op, Place, Type};
 use kernweld_ir::{Arch, Kernel, Target};
 
 fn amd_targets() -> impl Iterator<Item = &'static Target> {
     Target::ALL.iter().filter(|target| matches!(target.arch, Arch::Gfx(_)))
 }
 
-/// A kernel that stores `x * y + z`, with two roundings.
+/// A kernel that stores `x * y + z` and `x * w` as `f16`, rounding after each step.
 fn multiply_then_add(target: &Target) -> Kernel {
     let k = Builder::new(*target);
     let data = k.param("data", Type::Ptr).offset(k.thread_index(), 16);
     let at = |bytes| Access::new(Place::Global(data.into()), bytes);
     let x = k.load(Type::F32, at(16)).to_vec();
-    k.store(&[x[0] * x[1] + x[2]], at(4));
+    let pair = [x[0] * x[1] + x[2], x[0] * x[3]].map(Into::into);
+    k.store(&[k.compute(Op::PackF16, &pair)], at(4));
     k.finish("multiply_then_add", 64)
 }
 
@@ -34,7 +35,8 @@ fn every_op_and_statement_compiles_and_links() {
 fn products_are_not_contracted_and_subnormals_are_kept() {
     for target in amd_targets() {
         let text = assembly(&[multiply_then_add(target)], target).unwrap();
-        assert!(text.contains("v_mul_f32") && text.contains("v_add_f32"), "{text}");
+        assert!(text.contains("_mul_f32") && text.contains("_add_f32"), "{text}");
+        assert!(!text.contains("v_fma"), "{text}");
         for mode in ["denorm_mode_32 3", "denorm_mode_16_64 3", "round_mode_32 0"] {
             assert!(text.contains(&format!(".amdhsa_float_{mode}\n")), "{text}");
         }
