@@ -70,12 +70,8 @@ def erfc(x: mpf) -> Sample:
 
 ERF_SPLIT = 0.875
 POLYNOMIALS = [
-    Polynomial(
-        "EXPM1", "`expm1(x) = x + x^2 P(x)`", near_identity(mp.expm1), -0.347, 0.347
-    ),
-    Polynomial(
-        "LOG1P", "`log1p(x) = x + x^2 P(x)`", near_identity(mp.log1p), -0.293, 0.415
-    ),
+    Polynomial("EXPM1", "`expm1(x) = x + x^2 P(x)`", near_identity(mp.expm1), -0.347, 0.347),
+    Polynomial("LOG1P", "`log1p(x) = x + x^2 P(x)`", near_identity(mp.log1p), -0.293, 0.415),
     Polynomial(
         "LOG_TAIL",
         "`2 atanh(x / 2) = x + x^3 / 12 + x^5 P(x^2)`",
@@ -122,18 +118,13 @@ def remez(samples: list[Sample], terms: int) -> tuple[list[mpf], mpf]:
             for i, (x, _, weight) in enumerate(chosen)
         ]
         *coefficients, level = mp.lu_solve(rows, [ideal for _, ideal, _ in chosen])
-        errors = [
-            (mp.polyval(coefficients[::-1], x) - ideal) * w for x, ideal, w in samples
-        ]
+        errors = [(mp.polyval(coefficients[::-1], x) - ideal) * w for x, ideal, w in samples]
         sizes = [abs(error) for error in errors]
         if max(sizes) <= 1.001 * abs(level):
             return coefficients, max(sizes)
         large = [i for i, size in enumerate(sizes) if size >= 0.999 * abs(level)]
         signs = [error > 0 for error in errors]
-        nodes = [
-            max(run, key=sizes.__getitem__)
-            for _, run in groupby(large, signs.__getitem__)
-        ]
+        nodes = [max(run, key=sizes.__getitem__) for _, run in groupby(large, signs.__getitem__)]
         while len(nodes) > terms + 1:
             nodes.pop(0 if sizes[nodes[0]] < sizes[nodes[-1]] else -1)
 
@@ -145,24 +136,15 @@ def rounded(value: mpf, bits: int) -> mpf:
 
 def literals(values: list[mpf], bits: int) -> str:
     digits = 9 if bits == 24 else 17
-    return ", ".join(
-        repr(float(f"{float(rounded(v, bits)):.{digits}g}")) for v in values
-    )
+    return ", ".join(repr(float(f"{float(rounded(v, bits)):.{digits}g}")) for v in values)
 
 
 def fit(polynomial: Polynomial, bits: int, accuracy: float) -> str:
     end = (bits == 53 and polynomial.double_end) or polynomial.end
-    tolerance = mpf(2) ** -accuracy / (
-        (768 if bits == 53 else 96) if polynomial.magnified else 1
-    )
+    tolerance = mpf(2) ** -accuracy / ((768 if bits == 53 else 96) if polynomial.magnified else 1)
     # Chebyshev's points, which crowd toward the ends as the error's peaks do.
-    places = [
-        (1 - mp.cospi(mpf(i + 0.5) / GRID_POINTS)) / 2 for i in range(GRID_POINTS)
-    ]
-    samples = [
-        polynomial.sample(polynomial.start + p * (end - polynomial.start))
-        for p in places
-    ]
+    places = [(1 - mp.cospi(mpf(i + 0.5) / GRID_POINTS)) / 2 for i in range(GRID_POINTS)]
+    samples = [polynomial.sample(polynomial.start + p * (end - polynomial.start)) for p in places]
     # The weights describe small errors only, so no error may grow large.
     samples = [(x, ideal, max(weight, 16 * tolerance)) for x, ideal, weight in samples]
     fits = (remez(samples, terms) for terms in count(1))
@@ -179,9 +161,7 @@ def parts(value: mpf, bits: int) -> str:
 
 def turn_words(bits: int, length: int) -> str:
     with mp.workprec(bits * (length + 1)):
-        words = [
-            int(mp.ldexp(1 / (2 * mp.pi), bits * i)) % 2**bits for i in range(length)
-        ]
+        words = [int(mp.ldexp(1 / (2 * mp.pi), bits * i)) % 2**bits for i in range(length)]
     return ", ".join(f"{word:#_x}" for word in words)
 
 
@@ -192,16 +172,12 @@ def main() -> None:
         fields = f"single: {parts(value, 24)}, double: {parts(value, 53)}"
         print(f"\n/// {doc}.\npub const {name}: Constant = Constant {{ {fields} }};")
     for polynomial in POLYNOMIALS:
-        fields = ", ".join(
-            f"{key}: {fit(polynomial, *how)}" for key, how in PRECISIONS.items()
-        )
+        fields = ", ".join(f"{key}: {fit(polynomial, *how)}" for key, how in PRECISIONS.items())
         print(f"\n/// {polynomial.doc}.")
         print(f"pub const {polynomial.name}: Polynomial = Polynomial {{ {fields} }};")
     for bits, length in [(32, 8), (64, 20)]:
         print(f"\n/// `1 / (2 pi)` in base `2^{bits}`, from its integer part on.")
-        print(
-            f"pub const TURNS_PER_RADIAN_{bits}: &[u64] = &[{turn_words(bits, length)}];"
-        )
+        print(f"pub const TURNS_PER_RADIAN_{bits}: &[u64] = &[{turn_words(bits, length)}];")
 
 
 if __name__ == "__main__":

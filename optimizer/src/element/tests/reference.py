@@ -16,8 +16,7 @@ mp.prec = 160
 
 NAMED_ALIKE = "exp expm1 log log1p log10 sin cos tan asin acos atan sinh cosh tanh"
 UNARY: dict[str, Callable[[mpf], mpf]] = {
-    name: getattr(mp, name)
-    for name in f"{NAMED_ALIKE} asinh acosh atanh erf erfc".split()
+    name: getattr(mp, name) for name in f"{NAMED_ALIKE} asinh acosh atanh erf erfc".split()
 } | {"log2": lambda x: mp.log(x, 2), "rsqrt": lambda x: 1 / mp.sqrt(x)}
 BINARY: dict[str, Callable[[mpf, mpf], mpf]] = {
     "pow": mp.power,
@@ -57,9 +56,7 @@ def print_row(name: str, arguments: list[float]) -> bool:
     exact = (UNARY | BINARY)[name](*map(mpf, arguments))
     if not isinstance(exact, mpf) or not 0 < abs(nearest := float(exact)) < math.inf:
         return False
-    print(
-        name, *arguments, nearest, f"{float((exact - nearest) / math.ulp(nearest)):.2f}"
-    )
+    print(name, *arguments, nearest, f"{float((exact - nearest) / math.ulp(nearest)):.2f}")
     return True
 
 
