@@ -106,6 +106,7 @@ impl<'c> Function<'_, 'c> {
             }
             Sync::Fence(scope) => Ok(fence(Order::AcquireRelease, scope)?),
             Sync::ClusterArrive
+            | Sync::ClusterLeave
             | Sync::ClusterWait
             | Sync::AwaitCopies
             | Sync::AwaitPrevious

@@ -79,6 +79,7 @@ impl Printer {
             Sync::Barrier => "bar.sync 0",
             // These two release and acquire by default.
             Sync::ClusterArrive => "barrier.cluster.arrive.aligned",
+            Sync::ClusterLeave => "barrier.cluster.arrive.relaxed.aligned",
             Sync::ClusterWait => "barrier.cluster.wait.aligned",
             Sync::Fence(Scope::Block) => "fence.acq_rel.cta",
             Sync::Fence(Scope::Device) => "fence.acq_rel.gpu",

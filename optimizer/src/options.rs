@@ -55,7 +55,7 @@ impl Default for Tuning {
             threads: crate::knob("threads", 256),
             bytes_per_thread: crate::knob("bytes", 64),
             longest_team: crate::knob("team", 512),
-            kept_bytes: crate::knob("kept", 48) << 10,
+            kept_bytes: crate::knob("kept", 110) << 10,
             thrift: 0,
         }
     }

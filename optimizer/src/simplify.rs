@@ -86,6 +86,12 @@ impl Rewriter {
     }
 
     fn simpler(&mut self, draft: &mut Draft, op: &Op, operands: &[Value]) -> Option<Value> {
+        if let (Op::Map(Func::Pow), &[x, exponent]) = (op, operands)
+            && let Op::Constant(exponent) = draft.node(exponent).op
+            && exponent.number().to_f64() == 2.0
+        {
+            return Some(self.push(draft, Op::Map(Func::Mul), &[x, x]));
+        }
         let &[x] = operands else { return None };
         let node = draft.node(x);
         let (inner, shape) = (node.operands.first().copied(), &node.ty.shape);

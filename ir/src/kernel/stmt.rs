@@ -240,6 +240,9 @@ pub enum Sync {
     /// Every thread of the cluster arrives, releasing what it did. Alternates with
     /// [`Sync::ClusterWait`].
     ClusterArrive,
+    /// As [`Sync::ClusterArrive`], but releasing nothing. It says only that this thread has had
+    /// its answers from other blocks' shared memory, so that those may end.
+    ClusterLeave,
     /// Waits until every thread of the cluster has arrived, and acquires what they did.
     ClusterWait,
     /// An acquire and release fence.

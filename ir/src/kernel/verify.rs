@@ -169,7 +169,9 @@ impl<'a> Verifier<'a> {
             Stmt::Sync(sync) => {
                 let available = match sync {
                     Sync::Barrier | Sync::Fence(_) => true,
-                    Sync::ClusterArrive | Sync::ClusterWait => self.kernel.cluster > 1,
+                    Sync::ClusterArrive | Sync::ClusterLeave | Sync::ClusterWait => {
+                        self.kernel.cluster > 1
+                    }
                     Sync::AwaitCopies => features.async_copy,
                     Sync::AwaitPrevious => self.kernel.overlaps,
                     Sync::AdmitNext => features.overlapped_launch,

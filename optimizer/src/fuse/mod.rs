@@ -132,6 +132,7 @@ impl Fuser<'_> {
         let mut region = merge::merge(before, after, self.sizes)?;
         let is_needed = |buffer| self.buffers[buffer].port.is_some() || joining.is_read(buffer);
         region.stores.retain(|store| is_needed(store.buffer));
+        region.prune(self.sizes);
 
         let pattern = Pattern::of(&region, self.sizes)?;
         let time = |region: &Region| {

@@ -69,7 +69,27 @@ pub(super) fn of(graph: &Graph, sizes: &Sizes, options: &Options) -> (Vec<Statem
             context.pointwise(value, value, buffer, |inliner, at| inliner.element(value, at));
         }
     }
-    (context.statements, context.buffers)
+    (without_dead_code(context.statements, &context.buffers, sizes), context.buffers)
+}
+
+/// Taking one part of a complex number or of a concatenation can leave a root with no reader.
+fn without_dead_code(
+    mut statements: Vec<Statement>,
+    buffers: &Buffers,
+    sizes: &Sizes,
+) -> Vec<Statement> {
+    let mut is_read = vec![false; buffers.len()];
+    statements.reverse();
+    statements.retain_mut(|Statement { region, .. }| {
+        region
+            .stores
+            .retain(|store| buffers[store.buffer].port.is_some() || is_read[store.buffer.index()]);
+        region.prune(sizes);
+        region.buffers_read().into_iter().for_each(|buffer| is_read[buffer.index()] = true);
+        !region.stores.is_empty()
+    });
+    statements.reverse();
+    statements
 }
 
 impl Context<'_> {

@@ -232,10 +232,16 @@ impl<'k> Lowerer<'k> {
                 self.tiling.cluster(),
                 &|fold, entry, rank, guard| latest[fold].read(entry, Some(rank.value()), guard),
             );
-            builder.sync(Sync::ClusterArrive);
             latest = merged;
         }
         builder.sync(Sync::Barrier);
+        if is_clustered {
+            builder.sync(if crate::knob("leave", 1) == 1 {
+                Sync::ClusterLeave
+            } else {
+                Sync::ClusterArrive
+            });
+        }
         let always = builder.bool(true);
         latest
             .iter()

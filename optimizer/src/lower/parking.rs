@@ -74,11 +74,11 @@ impl<'k> Lowerer<'k> {
         (0..).map(move |chunk: i64| first + chunk * i64::from(pitch))
     }
 
-    /// Copies the whole row, of the loads that can bypass registers.
-    pub(super) fn start_parking(&self, scope: &mut Scope<'k>, parking: &Parking) {
+    /// Starts to copy the whole row, of the loads that can bypass registers, if there are any.
+    pub(super) fn start_parking(&self, scope: &mut Scope<'k>, parking: &Parking) -> bool {
         let copied = || parking.loads.iter().filter(|parked| parked.is_copied);
         if copied().next().is_none() {
-            return;
+            return false;
         }
         self.builder.comment("copy the row to shared memory");
         self.walk(scope, self.tiling.swept, &[], &|step| {
@@ -94,7 +94,7 @@ impl<'k> Lowerer<'k> {
                 }
             }
         });
-        self.builder.await_copies();
+        true
     }
 
     /// Gives `scope` the parked words of step `ordinal`. The first pass parks those not yet there.

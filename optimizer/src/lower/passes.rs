@@ -6,8 +6,8 @@ use super::Lowerer;
 use super::parking::Parking;
 use super::scope::Scope;
 use super::staging::Tiles;
-use crate::region::{Id, Site, Store, Term};
-use crate::schedule::{Keep, SHARE};
+use crate::region::{Id, Node, Site, Store, Term};
+use crate::schedule::{Keep, SHARE, Side};
 
 /// What is done to each element between one merger of folds and the next.
 #[derive(Default)]
@@ -26,6 +26,8 @@ struct Outline {
     /// The stores of which there is one for each row, and those after all rows.
     row_stores: Vec<usize>,
     last_stores: Vec<usize>,
+    /// The loads of one element a row that wait for no fold.
+    row_loads: Vec<Id>,
     tiles: Tiles,
     parking: Parking,
 }
@@ -105,7 +107,13 @@ impl<'k> Lowerer<'k> {
             passes.iter().map(|p| nest.needed_by(p.roots.iter().copied(), is_fold)).collect();
         let parking =
             self.plan_parking(|load| needs.iter().filter(|n| n[load.index()]).count() > 1);
-        Outline { passes, row_stores, last_stores, tiles: self.plan_tiles(), parking }
+        let is_per_row = |&(id, node): &(Id, &Node)| {
+            matches!(node.term, Term::Load(..))
+                && !swept.is_in(node.axes)
+                && stages[id.index()] == 0
+        };
+        let row_loads = nest.nodes().filter(is_per_row).map(|(id, _)| id).collect();
+        Outline { passes, row_stores, last_stores, row_loads, tiles: self.plan_tiles(), parking }
     }
 
     /// Everything for the rows of one step across them.
@@ -119,7 +127,14 @@ impl<'k> Lowerer<'k> {
             let is_early = |id: Id| is_light || self.nest.streams(&self.nest.touch(Site::Load(id)));
             self.direct_loads().filter(|&id| is_early(id)).for_each(|load| self.issue(scope, load));
         }
-        self.start_parking(scope, &outline.parking);
+        let is_copying = self.start_parking(scope, &outline.parking);
+        if in_registers || is_copying {
+            // What each row reads for itself can arrive along with the row.
+            self.evaluate(scope, &outline.row_loads, &outline.tiles);
+        }
+        if is_copying {
+            self.builder.await_copies();
+        }
         for (number, pass) in outline.passes.iter().enumerate() {
             if outline.passes.len() > 1 {
                 self.builder.comment(format!("pass {} of {}", number + 1, outline.passes.len()));
@@ -134,7 +149,12 @@ impl<'k> Lowerer<'k> {
         if in_registers {
             self.drain_tiles(scope, &outline.tiles);
         }
-        self.store_all(scope, &outline.row_stores, &outline.tiles);
+        let team = self.team(swept);
+        let is_needed =
+            if swept == Side::Inner { team.warp.eq(0) } else { self.builder.bool(true) };
+        self.builder.when(is_needed, || {
+            self.store_all(&mut scope.clone(), &outline.row_stores, &outline.tiles)
+        });
     }
 
     /// One pass in steps along the row.

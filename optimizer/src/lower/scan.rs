@@ -3,7 +3,7 @@
 //! Blocks of one row find what precedes them in a *ledger*. Its first level has each block's total,
 //! and each further level the total of a warp's width of entries below. A block adds up the entries
 //! before its own at every level. That sum has the same order whenever blocks finish, so the bits
-//! repeat, and no block waits on a chain longer than the ledger is deep.
+//! repeat, and a block waits only for blocks that have started.
 
 use kernweld_ir::kernel::{Access, AtomicOp, Exchange, Order, Scope as Reach, Sync, Type, Val};
 
@@ -150,41 +150,60 @@ impl<'k> Lowerer<'k> {
 
     /// Publishes this block's `total`, and gives that of the row's blocks before it.
     fn look_back(&self, id: Id, total: &State<'k>) -> State<'k> {
-        let (builder, radix) = (self.builder, self.setting.target.lanes);
-        let (combiner, identity, board) = (self.combiner(id), self.identity(id), self.board(id, 1));
-        let (thread, cell) = (builder.thread_index(), Affine::from(builder.i32(0)));
-        builder.comment("add the blocks before");
-        builder.when(thread.lt(radix), || {
-            let blocks = self.size(&self.tiling.spreads.inner.blocks).value();
-            let level = self.times(self.block.outer.into(), &self.ledger().pitch).value();
-            let mut initial = vec![self.block.inner, level, blocks, builder.bool(true)];
-            initial.extend(total.iter().chain(&identity));
-            let last = builder.repeat(&initial, |carried| {
-                let (&[own, level, length, is_complete], states) =
-                    carried.split_first_chunk().expect("four scalars");
-                let (total, before) = states.split_at(total.len());
-                self.publish(id, level + own, total, is_complete & thread.eq(0));
+        let (builder, radix, depth) =
+            (self.builder, self.setting.target.lanes, self.ledger().depth);
+        let (combiner, identity, board) =
+            (self.combiner(id), self.identity(id), self.board(id, depth));
+        let (thread, warps) = (builder.thread_index(), self.tiling.threads() / radix);
+        let (warp, lane) = (quotient(thread, radix), remainder(thread, radix).convert(self.int));
 
-                let (digit, lane) = (remainder(own, radix), thread.convert(self.int));
-                let sibling = self.wait_for(id, level + own - digit + lane, lane.lt(digit));
-                let siblings = self.merge_lanes(
-                    combiner,
-                    &[either(lane.lt(digit), &sibling, &identity)],
-                    radix,
-                    1,
+        // At each level: this block's entry, and how many of its group come before that.
+        let mut length = self.size(&self.tiling.spreads.inner.blocks).value();
+        let mut first = self.times(self.block.outer.into(), &self.ledger().pitch).value();
+        let mut own = self.block.inner;
+        let mut levels = Vec::new();
+        for _ in 0..depth {
+            levels.push((first + own, remainder(own, radix)));
+            (first, length) = (first + length, quotient(length + (radix - 1), radix));
+            own = quotient(own, radix);
+        }
+        // The last of a full group knows the group's total, and publishes it a level up.
+        let publish_above = |level: usize, below: &[State<'k>]| {
+            let Some(&(entry, _)) = levels.get(level + 1) else { return };
+            let is_last = levels[..=level]
+                .iter()
+                .fold(thread.eq(0), |is, (_, digit)| is & digit.eq(radix - 1));
+            let group: Vec<_> = below.iter().chain([total]).cloned().collect();
+            self.publish(id, entry, &combiner.merge_locally(&group), is_last);
+        };
+
+        builder.comment("add the blocks before, with a warp for each level of the ledger");
+        self.publish(id, levels[0].0, total, thread.eq(0));
+        for (round, levels) in levels.chunks(warps as usize).enumerate() {
+            builder.when(warp.lt(levels.len()), || {
+                let pick = |chosen: (Val<'k>, Val<'k>), (nth, &(entry, digit)): (usize, _)| {
+                    (warp.eq(nth).select(entry, chosen.0), warp.eq(nth).select(digit, chosen.1))
+                };
+                let (entry, digit) = levels.iter().enumerate().skip(1).fold(levels[0], pick);
+                let sibling = self.wait_for(id, entry - digit + lane, lane.lt(digit));
+                let sibling = either(lane.lt(digit), &sibling, &identity);
+                let siblings = self.merge_lanes(combiner, &[sibling], radix, 1);
+                board.write(
+                    Affine::from(warp) + round as i64 * i64::from(warps),
+                    &siblings,
+                    lane.eq(0),
                 );
-                let [total, before] = [total, before]
-                    .map(|s| combiner.merge_locally(&[siblings.clone(), s.to_vec()]));
-                // The last of a full group knows the group's total, and publishes it a level up.
-                let (own, is_complete) = (quotient(own, radix), is_complete & digit.eq(radix - 1));
-                let scalars =
-                    [own, level + length, quotient(length + (radix - 1), radix), is_complete];
-                (scalars.into_iter().chain(total).chain(before).collect(), own.gt(0) | is_complete)
+                // Were this to wait for the higher levels, each group would wait for the last.
+                if round == 0 {
+                    publish_above(0, &[siblings]);
+                }
             });
-            board.write(cell, &last[last.len() - total.len()..], thread.eq(0));
-        });
+        }
         builder.sync(Sync::Barrier);
-        board.read(cell, None, builder.bool(true))
+        let read = |level| board.read(builder.i32(level as i32).into(), None, builder.bool(true));
+        let siblings: Vec<_> = (0..depth).map(read).collect();
+        (1..levels.len()).for_each(|level| publish_above(level, &siblings[..=level]));
+        combiner.merge_locally(&siblings)
     }
 
     /// The words of the ledger that hold the scan `id`'s state at `entry`.

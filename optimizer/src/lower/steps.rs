@@ -93,7 +93,8 @@ impl<'k> Lowerer<'k> {
         let peel = self.tiling.runs.peel.as_ref().filter(|_| side == Side::Inner)?;
         let (width, extent) = (self.tiling.runs.width, self.size(self.nest.extent(side)).value());
         let phase = scope.at(Point::default(), |at| self.index(&Linear::of(&peel.phase), at));
-        let start = ((phase * -1).modulo(width) + peel.margin).min(extent);
+        let start =
+            (((phase + i64::from(peel.margin)) * -1).modulo(peel.period) + peel.margin).min(extent);
         Some(Body { start, runs: quotient((extent - start - peel.margin).max(0), width) })
     }
 
@@ -140,7 +141,8 @@ impl<'k> Lowerer<'k> {
             return Vec::new();
         };
         let (width, threads) = (self.tiling.runs.width, self.tiling.spreads[side].threads);
-        let most = (width - 1) * (1 + u32::from(peel.phase != Index::ZERO)) + 2 * peel.margin;
+        let has_head = peel.phase != Index::ZERO || peel.margin > 0;
+        let most = (width - 1) + (peel.period - 1) * u32::from(has_head) + 2 * peel.margin;
         let covered = body.runs * width;
         let count = self.size(self.nest.extent(side)).value() - covered;
         let slots = (0..most.div_ceil(threads)).map(|slot| {

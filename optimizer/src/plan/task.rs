@@ -62,9 +62,9 @@ fn without_unit_axes(region: &Region, sizes: &Sizes) -> Region {
     }
     let mut shape = Region::default();
     let coordinates = shape.add_axes(&region.extents);
-    // A fold over no axis is bypassed by the first copy, and dropped by the second.
-    let bypassed = region.reindexed(shape.extents, &coordinates, sizes);
-    bypassed.reindexed(bypassed.extents.clone(), &bypassed.coordinates(), sizes)
+    let mut region = region.reindexed(shape.extents, &coordinates, sizes);
+    region.prune(sizes);
+    region
 }
 
 /// Takes out the sizes in which like work on other tensors would differ: where each store begins,

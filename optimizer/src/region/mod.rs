@@ -185,6 +185,9 @@ impl Region {
     }
 
     pub fn add(&mut self, term: Term, operands: &[Id], dtype: DType) -> Id {
+        if let Some(settled) = self.settled_by_conditions(&term, operands, dtype) {
+            return settled;
+        }
         let mut axes = term.index().map_or(Axes::NONE, |index| self.axes_of(index));
         axes = operands.iter().fold(axes, |axes, &operand| axes.union(self[operand].axes));
         match term {
@@ -199,6 +202,23 @@ impl Region {
         let (position, _) =
             self.nodes.insert_full(Node { term, operands: operands.into(), dtype, axes });
         Id(position as u32)
+    }
+
+    /// What a choice or a guarded load comes to, if its condition is a constant.
+    fn settled_by_conditions(&mut self, term: &Term, operands: &[Id], dtype: DType) -> Option<Id> {
+        let truth = |position: usize| match self[*operands.get(position)?].term {
+            Term::Constant(scalar) if scalar.dtype() == DType::Bool => Some(scalar.bits() != 0),
+            _ => None,
+        };
+        match term {
+            Term::Map(Func::Where) => Some(operands[if truth(0)? { 1 } else { 2 }]),
+            Term::Map(Func::And) => {
+                [0, 1].into_iter().find_map(|p| Some(operands[p ^ usize::from(truth(p)?)]))
+            }
+            Term::Load(..) if truth(0)? => Some(self.add(term.clone(), &[], dtype)),
+            Term::Load(..) => Some(self.constant(dtype, Number::Int(0))),
+            _ => None,
+        }
     }
 
     /// A real or complex constant.

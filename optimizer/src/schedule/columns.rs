@@ -49,7 +49,8 @@ pub(super) fn schedule(
     let runs = Runs::choose(&nest, scheduler.widest_run(region).min(states), false, sizes).0;
     let staged = scheduler.staging(&nest, &runs).filter(|_| !rereads);
     let runs = if staged.is_some() { Runs::SCALAR } else { runs };
-    let each = staged.unwrap_or_else(|| scheduler.unroll(&nest, runs.width));
+    let each =
+        staged.unwrap_or_else(|| scheduler.unroll(&nest, runs.width, tuning.bytes_per_thread));
 
     let (rows, units) = (nest.extent(Side::Outer), runs.count(nest.extent(Side::Inner)));
     let plenty = scheduler.plenty_of_threads();
@@ -71,7 +72,7 @@ pub(super) fn schedule(
             (threads, ceil_div(across, threads) as u32)
         }
         Some(each) => (target.lanes, each.min(4)),
-        None => ((across as u32).next_power_of_two().min(strip / run_bytes), 1),
+        None => ((across as u32).next_power_of_two().min(strip / run_bytes).min(tuning.threads), 1),
     };
     let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
     // Short or plentiful columns need few threads each, which leaves a wider strip.

@@ -187,8 +187,11 @@ impl Scheduler<'_> {
     pub fn schedule(&self, region: &Region, buffers: usize) -> Schedule {
         let pattern =
             Pattern::of(region, self.sizes).expect("fusion makes only what has a pattern");
+        let is_light = pattern == Pattern::Pointwise && region.code() <= CODE_BUDGET / 16;
+        let unrolled = is_light.then(|| region.with_choices_unrolled(self.sizes)).flatten();
+        let region = unrolled.as_ref().unwrap_or(region);
         let order = region.axes_by_stride(self.sizes);
-        let (kind, (mut nest, tiling)) = match pattern {
+        let (kind, (mut nest, mut tiling)) = match pattern {
             Pattern::Pointwise => ("pointwise", pointwise::schedule(self, region, &order)),
             _ if columns::suits(self, region, pattern, &order) => {
                 ("columns", columns::schedule(self, region, pattern, &order))
@@ -196,6 +199,11 @@ impl Scheduler<'_> {
             _ => ("rows", rows::schedule(self, region, pattern, &order)),
         };
 
+        if crate::knob("regs", 0) > 0 {
+            tiling.resident = (65536 / (tiling.threads() * crate::knob("regs", 0)))
+                .clamp(1, 2048 / tiling.threads())
+                .min(32);
+        }
         let mut temporaries = Vec::new();
         let mut temporary = |dtype, elements| {
             temporaries.push((dtype, elements));
@@ -209,11 +217,17 @@ impl Scheduler<'_> {
             nest.defer_folds(side, &tiling.spreads[side].blocks, self.sizes, &mut temporary)
         });
         let looks_back = tiling.join == Join::LookBack;
-        let (ledger, before) = looks_back.then(|| Ledger::new(&nest, &tiling, temporary)).unzip();
+        let (ledger, before) =
+            looks_back.then(|| Ledger::new(&nest, &tiling, self, temporary)).unzip();
 
         let analysis = vector::Analysis::new(&nest, &tiling.runs, self.sizes);
         let modes = nest.touches().map(|touch| {
             let along = tiling.staged.then(|| vector::contiguous_side(&nest, &touch)).flatten();
+            let along = along.filter(|&a| {
+                a == Side::Outer
+                    || crate::knob("stageall", 1) == 1
+                    || crate::knob("stageall", 1) == 2 && matches!(touch.site, Site::Load(_))
+            });
             let staged = along.map(|along| {
                 let pitch = Linear::of(touch.offset).stride(along.other().axis());
                 let merged = tiling.spreads[along].is_whole() && pitch == *nest.extent(along);
@@ -231,10 +245,10 @@ impl Scheduler<'_> {
     }
 
     /// How many runs of `width` a thread should take at once, to have enough bytes in flight.
-    fn unroll(&self, nest: &Region, width: u32) -> u32 {
+    fn unroll(&self, nest: &Region, width: u32, bytes_in_flight: u32) -> u32 {
         let stored = nest.lead().map_or(1, |lead| lead.dtype.bytes() as u32);
         let bytes = (nest.streamed_loads().1 as u32).max(stored.min(4));
-        let wanted = self.tuning.bytes_per_thread / (bytes * width);
+        let wanted = bytes_in_flight / (bytes * width);
         wanted.min(CODE_BUDGET / (nest.code_per_element() * width)).clamp(1, 16)
     }
 
@@ -269,7 +283,8 @@ impl Scheduler<'_> {
         // Padding and rounding can make a tile four times its elements.
         let fitting = self.shared_bytes() / (4 * self.tuning.threads * bytes.max(1));
         let wanted = crate::knob("stagebytes", 64) / nest.streamed_loads().1 as u32;
-        let unroll = wanted.max(8).min(CODE_BUDGET / nest.code_per_element()).min(fitting).min(32);
+        let unroll =
+            wanted.max(8).min(CODE_BUDGET / nest.code_per_element()).min(fitting * 2).min(32);
         (unroll >= 2).then_some(unroll)
     }
 }

@@ -39,7 +39,9 @@ pub(super) fn schedule(
     }
 
     // With few elements, less work for each thread ends sooner.
-    let (plenty, mut unroll) = (scheduler.plenty_of_threads(), scheduler.unroll(&nest, runs.width));
+    let (plenty, tuning) = (scheduler.plenty_of_threads(), scheduler.tuning);
+    let mut unroll =
+        scheduler.unroll(&nest, runs.width, crate::knob("pbytes", tuning.bytes_per_thread / 4));
     let elements = nest.volume(nest.all_axes());
     let each = sizes.roughly(&elements, plenty * i64::from(unroll * runs.width)) * 2 / plenty;
     unroll = unroll.min(each as u32 / runs.width).max(1);
@@ -48,10 +50,11 @@ pub(super) fn schedule(
     }
 
     let lanes = scheduler.target.lanes;
-    let block = if each == 0 { scheduler.tuning.threads / 2 } else { scheduler.tuning.threads };
+    let block = crate::knob("pthreads", tuning.threads / 2);
     let (rows, units) = (nest.extent(Side::Outer), runs.count(nest.extent(Side::Inner)));
     let needed = units.as_constant().map_or(block, |units| team(ceil_div(units, unroll), lanes));
-    let threads = needed.next_power_of_two().clamp(lanes, block.max(lanes));
+    let widest = if *rows == Index::ONE { block } else { block / crate::knob("stack", 1) };
+    let threads = needed.next_power_of_two().clamp(lanes, widest.max(lanes));
     let stacked = if *rows == Index::ONE { 1 } else { (block / threads).max(1) };
     let spreads = Sides {
         outer: Spread::covering(rows, stacked, 1),

@@ -67,7 +67,9 @@ impl<'a> Rows<'a> {
             length.is_some_and(|length| length <= i64::from(each * scheduler.tuning.threads))
         });
         let runs = if staged.is_some() { Runs::SCALAR } else { runs };
-        let unroll = staged.unwrap_or_else(|| scheduler.unroll(nest, runs.width));
+        let unroll = staged.unwrap_or_else(|| {
+            scheduler.unroll(nest, runs.width, scheduler.tuning.bytes_per_thread)
+        });
         let length = length.map(|length| ceil_div(length, runs.width));
         let threads =
             ceil_div(length.unwrap_or(i64::MAX), unroll).clamp(1, scheduler.tuning.threads.into());

@@ -74,8 +74,8 @@ impl Sweep<'_> {
         let share = ceil_div(self.length, cluster);
 
         // Fit the threads to the steps, so that the last step is not mostly empty.
-        let in_registers =
-            share <= i64::from(self.threads * self.unroll * crate::knob("regsteps", 2));
+        let in_registers = share
+            <= i64::from(self.threads * self.unroll * if for_speed > for_room { 2 } else { 1 });
         let steps = if in_registers { 1 } else { ceil_div(share, self.threads * self.unroll) };
         let fitted =
             (ceil_div(share, steps * i64::from(self.unroll)) as u32).next_multiple_of(self.grain);

@@ -23,8 +23,11 @@ pub(crate) struct Runs {
 /// the last run are taken one at a time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Peel {
-    /// The lead access's offset at the start of a row, modulo the width.
+    /// The lead access's offset at the start of a row, modulo the period.
     pub phase: Index,
+    /// Elements that the first run is aligned to: a multiple of the width that fills whole sectors
+    /// of the cache, so that no two warps write to the same one.
+    pub period: u32,
     /// Further elements left at each end, so that [`Mode::Shifted`] reads stay inside the row.
     pub margin: u32,
 }
@@ -82,21 +85,38 @@ impl Runs {
             return sizes.divisible(extent, width).then_some(Self { width, peel: None });
         }
         let lead = nest.lead().map(|lead| Linear::of(lead.offset));
-        let phase = match lead.filter(|lead| lead.stride(INNER) == Index::ONE) {
-            Some(lead) => residue(&row_start(&lead), width, sizes),
-            None => Index::ZERO,
-        };
+        let start =
+            lead.filter(|lead| lead.stride(INNER) == Index::ONE).map(|lead| row_start(&lead));
         // A phase that changes along the row, or that must first be read, aligns nothing.
-        let is_settled = !phase.any_var(|var| matches!(var, Var::Axis(INNER) | Var::Looked(_)));
-        let phase = if is_settled { phase } else { Index::ZERO };
-        let with_margin = Self { width, peel: Some(Peel { phase: phase.clone(), margin: width }) };
+        let is_settled =
+            |phase: &Index| !phase.any_var(|var| matches!(var, Var::Axis(INNER) | Var::Looked(_)));
+        let phase =
+            |period| start.as_ref().map(|start| residue(start, period, sizes)).filter(is_settled);
+        let peel = |margin| {
+            let period = width * crate::knob("period", 2);
+            let sectors = phase(period).map(|phase| Peel { phase, period, margin });
+            sectors.unwrap_or_else(|| Peel {
+                phase: phase(width).unwrap_or(Index::ZERO),
+                period: width,
+                margin,
+            })
+        };
+        let is_aligned = phase(width).is_none_or(|phase| phase == Index::ZERO);
+        let narrow =
+            Peel { phase: phase(width).unwrap_or(Index::ZERO), period: width, margin: width };
+        let with_margin = Self { width, peel: Some(narrow) };
         let analysis = Analysis::new(nest, &with_margin, sizes);
         if nest.loads().any(|load| matches!(analysis.mode(&load), Mode::Shifted { .. })) {
-            return Some(with_margin);
+            return Some(Self { width, peel: Some(peel(width)) });
+        } else if !is_aligned {
+            return Some(Self { width, peel: Some(peel(0)) });
         }
         // Asking whether a symbolic length divides would double the variants, to save little code.
-        let fills = phase == Index::ZERO && extent.exact_div(&i64::from(width).into()).is_some();
-        Some(Self { width, peel: (!fills).then_some(Peel { phase, margin: 0 }) })
+        let fills = extent.exact_div(&i64::from(width).into()).is_some();
+        Some(Self {
+            width,
+            peel: (!fills).then_some(Peel { phase: Index::ZERO, period: width, margin: 0 }),
+        })
     }
 
     /// How many runs cover `extent` elements, at most.

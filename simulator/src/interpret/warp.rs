@@ -276,7 +276,7 @@ impl<'a> Warp<'a> {
                 self.require_all(FaultKind::DivergentBarrier)?;
                 self.status = Status::Barrier { statement: self.resting_at };
             }
-            Sync::ClusterArrive | Sync::ClusterWait => {
+            Sync::ClusterArrive | Sync::ClusterLeave | Sync::ClusterWait => {
                 self.require_all(FaultKind::DivergentBarrier)?;
                 let has_arrived = self.cluster_arrivals > self.cluster_waits;
                 if has_arrived != (sync == Sync::ClusterWait) {
