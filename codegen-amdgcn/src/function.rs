@@ -119,7 +119,7 @@ impl<'c> Function<'_, 'c> {
             Stmt::Load { results, access } => self.load(results, access)?,
             Stmt::Store { values, access } => self.store(values, access).map(|()| Vec::new())?,
             Stmt::Atomic { op, value, access, .. } => vec![self.atomic(*op, *value, access)?],
-            Stmt::Copy { .. } => unreachable!("no AMD target has asynchronous copies"),
+            Stmt::Copy { .. } | Stmt::Prefetch(_) => unreachable!("no AMD target has this feature"),
             &Stmt::Shuffle { exchange, value, lane, width, .. } => {
                 vec![self.shuffle(exchange, value, lane, width)?]
             }

@@ -74,6 +74,11 @@ impl Printer {
         instruction!(self, if guard, "cp.async.{cache}.shared.global", destination, source, bytes);
     }
 
+    pub fn prefetch(&mut self, access: &Access) {
+        let (guard, address) = (self.guard(access), self.address(access));
+        instruction!(self, if guard, "prefetch.global.L2", address);
+    }
+
     pub fn sync(&mut self, sync: Sync) {
         let text = match sync {
             Sync::Barrier => "bar.sync 0",

@@ -111,6 +111,7 @@ impl Printer {
             Stmt::Load { results, access } => self.load(results, access),
             Stmt::Store { values, access } => self.store(values, access),
             Stmt::Atomic { result, op, value, access } => self.atomic(*result, *op, *value, access),
+            Stmt::Prefetch(access) => self.prefetch(access),
             Stmt::Copy { from, to } => self.copy(from, *to),
             &Stmt::Shuffle { result, exchange, value, lane, width } => {
                 self.shuffle(result, exchange, value, lane, width);

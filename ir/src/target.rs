@@ -26,6 +26,8 @@ impl fmt::Display for Arch {
 pub struct Features {
     /// Copies from global to shared memory that bypass registers.
     pub async_copy: bool,
+    /// Hints that bring global memory into the last cache.
+    pub prefetch: bool,
     /// A launch may start before the previous one ends, and wait for it later.
     pub overlapped_launch: bool,
     /// A minimum and maximum of `f32` that propagate NaN.
@@ -131,6 +133,7 @@ impl Target {
             },
             features: Features {
                 async_copy: sm >= 80,
+                prefetch: true,
                 overlapped_launch: sm >= 90,
                 nan_min_max: sm >= 80,
                 bf16_rounding: sm >= 80,
@@ -152,6 +155,7 @@ impl Target {
             max_cluster: 1,
             features: Features {
                 async_copy: false,
+                prefetch: false,
                 overlapped_launch: false,
                 nan_min_max: gfx == 0x950 || gfx >= 0x1200,
                 bf16_rounding: gfx == 0x950,

@@ -190,6 +190,13 @@ impl Builder {
         self.store(&self.load(Type::U32, from), to);
     }
 
+    /// Asks for the first byte of `access` to be cached, on a target that takes such hints.
+    pub fn prefetch(&self, access: Access) {
+        if let Some(access) = resolve_guard(access).filter(|_| self.target.features.prefetch) {
+            self.push(Stmt::Prefetch(Access { bytes: 1, ..access }));
+        }
+    }
+
     /// Waits until this thread's copies have ended.
     pub fn await_copies(&self) {
         if self.target.features.async_copy {

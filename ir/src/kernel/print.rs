@@ -96,6 +96,7 @@ impl Display for Stmt {
             Self::Atomic { op, value, access, .. } => {
                 write!(f, "atomic {}({value}) at {access}", snake(op))
             }
+            Self::Prefetch(access) => write!(f, "prefetch {access}"),
             Self::Copy { from, to } => write!(f, "copy to shared[{to}] from {from}"),
             Self::Shuffle { exchange, value, lane, width, .. } => {
                 write!(f, "shuffle {value} {} {lane} within {width}", snake(exchange))

@@ -62,7 +62,11 @@ impl Liveness {
 fn has_effect(stmt: &Stmt) -> bool {
     let any = |block: &Block| block.stmts.iter().any(has_effect);
     match stmt {
-        Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Copy { .. } | Stmt::Sync(_) => true,
+        Stmt::Store { .. }
+        | Stmt::Atomic { .. }
+        | Stmt::Copy { .. }
+        | Stmt::Prefetch(_)
+        | Stmt::Sync(_) => true,
         Stmt::Load { access, .. } => access.order.is_some(),
         Stmt::If { then, otherwise, .. } => any(then) || any(otherwise),
         Stmt::Loop { body, .. } => any(body),

@@ -68,6 +68,9 @@ pub enum Stmt {
         /// The `i32` byte offset in shared memory.
         to: Value,
     },
+    /// A hint to bring the line that holds a byte of global memory into the last cache. It is no
+    /// access in the memory model. Needs [`prefetch`](crate::Features::prefetch).
+    Prefetch(Access),
     /// Reads a 32-bit value from another lane. Lanes form aligned groups of `width`, and a whole
     /// group runs the statement together.
     Shuffle {
@@ -268,7 +271,11 @@ impl Stmt {
             | Self::Ballot { result, .. } => std::slice::from_ref(result),
             Self::Load { results, .. } => results,
             Self::If { results, .. } | Self::Loop { results, .. } => results,
-            Self::Comment(_) | Self::Store { .. } | Self::Copy { .. } | Self::Sync(_) => &[],
+            Self::Comment(_)
+            | Self::Store { .. }
+            | Self::Copy { .. }
+            | Self::Prefetch(_)
+            | Self::Sync(_) => &[],
         }
     }
 
@@ -278,7 +285,7 @@ impl Stmt {
             Self::Comment(_) | Self::Sync(_) => (&[], None),
             Self::Compute { operands, .. } => (operands, None),
             Self::Table { index, .. } => (&[*index], None),
-            Self::Load { access, .. } => (&[], Some(access)),
+            Self::Load { access, .. } | Self::Prefetch(access) => (&[], Some(access)),
             Self::Store { values, access } => (values, Some(access)),
             Self::Atomic { op: AtomicOp::SwapIfEqual(expected), value, access, .. } => {
                 (&[*expected, *value], Some(access))

@@ -153,6 +153,11 @@ impl<'a> Verifier<'a> {
                 let (order, _) = access.order.ok_or(Rule::Ordering)?;
                 self.access(access, &[result.ty], &[order])
             }
+            Stmt::Prefetch(access) => {
+                check(features.prefetch, Rule::Feature)?;
+                check(matches!(access.place, Place::Global(_)), Rule::Types)?;
+                self.access(access, &[Type::U32], &[])
+            }
             Stmt::Copy { from, to } => {
                 check(features.async_copy, Rule::Feature)?;
                 check(matches!(from.place, Place::Global(_)) && to.ty() == Type::I32, Rule::Types)?;

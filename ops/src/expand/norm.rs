@@ -16,7 +16,10 @@ fn shifted(x: Tensor, axis: usize) -> (Tensor, Tensor) {
 
 pub(super) fn softmax(x: Tensor, axis: usize) -> Tensor {
     let (shifted, total) = shifted(x.widened(), axis);
-    (exp(shifted, x.dtype()) * total.reciprocal()).to(x.dtype())
+    // The total is at least 1, so the approximation flushes nothing.
+    let is_narrow = x.dtype() != total.dtype();
+    let scale = if is_narrow { total.fast_reciprocal() } else { total.reciprocal() };
+    (exp(shifted, x.dtype()) * scale).to(x.dtype())
 }
 
 pub(super) fn log_softmax(x: Tensor, axis: usize) -> Tensor {

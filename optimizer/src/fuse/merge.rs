@@ -41,7 +41,8 @@ pub(super) fn merge(first: &Region, second: &Region, sizes: &Sizes) -> Result<Re
         if let Term::Load(buffer, offset) = &term
             && let Some(store) = first.stores.iter().find(|store| store.buffer == *buffer)
         {
-            if store.offset != *offset {
+            // Along an axis with one element, equal offsets say nothing about the coordinate.
+            if store.offset != *offset || store.axes != first.axes_of(offset) {
                 return Err(Refusal::OtherElements);
             }
             import.replace(id, store.value);

@@ -5,6 +5,7 @@ use kernweld_ir::kernel::{Access, Exchange, Place, Sync, Type, Val};
 use super::indexing::Affine;
 use super::scope::{Point, Scope, Spot, State};
 use super::{Lowerer, quotient, remainder};
+use crate::index::axis;
 use crate::region::{Combiner, Id, Monoid, Term};
 use crate::schedule::{Join, Side};
 
@@ -104,6 +105,11 @@ impl<'k> Lowerer<'k> {
     pub(super) fn accumulate(&self, scope: &mut Scope<'k>, fold: Id, side: Side) {
         let (combiner, identity, spots) =
             (self.combiner(fold), self.identity(fold), scope.spots(side));
+        // The ends of a peeled row come last, whatever their positions.
+        let position = self.nest[fold].operands.get(1).map(|&operand| &self.nest[operand].term);
+        let is_ascending = position == Some(&Term::Position(axis(side.axis())))
+            && spots.len() > 2
+            && scope.cuts[side].slots.iter().all(|slot| slot.width == self.tiling.width(side));
         let totals = scope.spots(side.other()).into_iter().map(|kept| {
             let mut states = Vec::new();
             for run in spots.chunk_by(|a, b| a.slot == b.slot) {
@@ -120,10 +126,11 @@ impl<'k> Lowerer<'k> {
                 }
             }
             let earlier = scope.totals.get(&fold).map(|totals| totals[kept.nth].clone());
-            // The running total joins last, so that the step's own merging does not wait for it.
-            let step = (!states.is_empty()).then(|| combiner.merge_locally(&states));
-            let both: Vec<_> = earlier.into_iter().chain(step).collect();
-            if both.is_empty() { identity.clone() } else { combiner.merge_locally(&both) }
+            match earlier {
+                _ if states.is_empty() => earlier.unwrap_or_else(|| identity.clone()),
+                None => combiner.merge_locally(&states),
+                Some(earlier) => combiner.extend(&earlier, &states, is_ascending),
+            }
         });
         let totals = totals.collect();
         scope.totals.insert(fold, totals);

@@ -129,7 +129,7 @@ impl<'k> Lowerer<'k> {
         let (size, per_chunk) = (touch.dtype.bytes(), chunk as usize * touch.dtype.bytes() / 4);
         let bytes = phase.convert(Type::I32) * size;
         for by in [2, 1].into_iter().filter(|&by| by < per_chunk && 4 * by >= size) {
-            let moves = (bytes & 4 * by).ne(0);
+            let moves = (bytes & (4 * by)).ne(0);
             words = words.windows(by + 1).map(|pair| moves.select(pair[by], pair[0])).collect();
         }
         if size < 4 {

@@ -6,6 +6,7 @@ use kernweld_ir::kernel::Val;
 use super::Lowerer;
 use super::indexing::Affine;
 use super::scope::{Packet, Scope};
+use super::steps::Route;
 use crate::element;
 use crate::index::Linear;
 use crate::region::{Id, Site};
@@ -15,6 +16,14 @@ use crate::schedule::{Keep, Mode, Side};
 pub(super) struct Parking {
     loads: Vec<Parked>,
     step_bytes: u32,
+    /// How many steps are parked, unless all are.
+    room: Option<u32>,
+}
+
+impl Parking {
+    fn has_room<'k>(&self, ordinal: Val<'k>) -> Val<'k> {
+        self.room.map_or(ordinal.builder().bool(true), |room| ordinal.lt(room))
+    }
 }
 
 struct Parked {
@@ -29,8 +38,8 @@ struct Parked {
 impl<'k> Lowerer<'k> {
     /// Finds room for each streamed load that `is_reread`.
     pub(super) fn plan_parking(&self, is_reread: impl Fn(Id) -> bool) -> Parking {
-        let Keep::Shared { steps } = self.tiling.keep else { return Parking::default() };
-        let mut parking = Parking::default();
+        let Keep::Shared { steps, overflows } = self.tiling.keep else { return Parking::default() };
+        let mut parking = Parking { room: overflows.then_some(steps), ..Parking::default() };
         let elements =
             Side::BOTH.map(|side| self.tiling.spreads[side].span() * self.tiling.width(side));
         for load in self.direct_loads() {
@@ -43,8 +52,7 @@ impl<'k> Lowerer<'k> {
                 let chunk_bytes = self.chunk(Site::Load(load), self.tiling.runs.width).0 * bytes;
                 let is_copied = matches!(mode, Mode::Contiguous { .. })
                     && chunk_bytes >= 4
-                    && self.setting.target.features.async_copy
-                    && crate::knob("async", 1) == 1;
+                    && self.setting.target.features.async_copy;
                 parking.loads.push(Parked {
                     load,
                     offset: parking.step_bytes as i32,
@@ -81,14 +89,14 @@ impl<'k> Lowerer<'k> {
             return false;
         }
         self.builder.comment("copy the row to shared memory");
-        self.walk(scope, self.tiling.swept, &[], &|step| {
+        self.walk(scope, self.tiling.swept, Route::default(), &|step| {
             let Some(ordinal) = step.ordinal else { return };
             for parked in copied() {
                 let touch = self.nest.touch(Site::Load(parked.load));
-                let (offset, always) = (Linear::of(touch.offset), self.builder.bool(true));
+                let (offset, fits) = (Linear::of(touch.offset), parking.has_room(ordinal));
                 let runs = step.scope.runs(touch.axes).into_iter();
                 let pieces =
-                    runs.flat_map(|run| self.pieces(step.scope, &touch, &offset, run, always));
+                    runs.flat_map(|run| self.pieces(step.scope, &touch, &offset, run, fits));
                 for (piece, place) in pieces.zip(self.places(parking, parked, ordinal)) {
                     self.builder.copy(piece.access, place.value());
                 }
@@ -105,34 +113,47 @@ impl<'k> Lowerer<'k> {
         ordinal: Val<'k>,
         is_first: bool,
     ) {
-        let is_arriving = |parked: &Parked| is_first && !parked.is_copied;
-        parking
-            .loads
-            .iter()
-            .filter(|p| is_arriving(p))
-            .for_each(|parked| self.issue(scope, parked.load));
-        for parked in &parking.loads {
-            let node = &self.nest[parked.load];
-            let mut places = self
-                .places(parking, parked, ordinal)
-                .map(|place| place.shared(parked.chunk_bytes as usize));
-            if is_arriving(parked) {
-                let chunks = scope.packets[&parked.load].iter().flatten();
-                chunks.zip(places).for_each(|(words, place)| self.builder.store(words, place));
-                continue;
-            }
-            let word = element::word_type(node.dtype.real());
-            let packets = scope.runs(node.axes).into_iter().map(|(first, width)| -> Packet {
-                let chunks = width as usize * node.dtype.bytes() / parked.chunk_bytes as usize;
-                let live = scope.live(first, node.axes);
-                places
-                    .by_ref()
-                    .take(chunks)
-                    .map(|place| self.builder.load(word, place.guarded(live)))
-                    .collect()
-            });
-            let packets = packets.collect();
-            scope.packets.insert(parked.load, packets);
+        let (arriving, waiting): (Vec<&Parked>, Vec<_>) =
+            parking.loads.iter().partition(|p| is_first && !p.is_copied);
+        let places = |parked: &Parked| {
+            let bytes = parked.chunk_bytes as usize;
+            self.places(parking, parked, ordinal).map(move |place| place.shared(bytes))
+        };
+        let fits = parking.has_room(ordinal);
+        arriving.iter().for_each(|parked| self.issue(scope, parked.load));
+        for parked in arriving {
+            let chunks = scope.packets[&parked.load].iter().flatten();
+            chunks
+                .zip(places(parked))
+                .for_each(|(words, place)| self.builder.store(words, place.guarded(fits)));
         }
+
+        let mut from_shared = scope.clone();
+        let loads: Vec<_> = waiting.iter().map(|parked| parked.load).collect();
+        let unpark = || {
+            for parked in &waiting {
+                let (node, mut places) = (&self.nest[parked.load], places(parked));
+                let word = element::word_type(node.dtype.real());
+                let packets = scope.runs(node.axes).into_iter().map(|(first, width)| -> Packet {
+                    let chunks = width as usize * node.dtype.bytes() / parked.chunk_bytes as usize;
+                    let live = scope.live(first, node.axes);
+                    places
+                        .by_ref()
+                        .take(chunks)
+                        .map(|place| self.builder.load(word, place.guarded(live)))
+                        .collect()
+                });
+                from_shared.packets.insert(parked.load, packets.collect());
+            }
+            from_shared.save(&loads)
+        };
+        let reload = || {
+            let mut from_global = scope.clone();
+            loads.iter().for_each(|&load| self.issue(&mut from_global, load));
+            from_global.save(&loads)
+        };
+        let words = self.builder.branch(fits, unpark, reload);
+        from_shared.restore(&loads, &words);
+        *scope = from_shared;
     }
 }

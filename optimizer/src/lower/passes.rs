@@ -6,6 +6,7 @@ use super::Lowerer;
 use super::parking::Parking;
 use super::scope::Scope;
 use super::staging::Tiles;
+use super::steps::Route;
 use crate::region::{Id, Node, Site, Store, Term};
 use crate::schedule::{Keep, SHARE, Side};
 
@@ -39,7 +40,7 @@ impl<'k> Lowerer<'k> {
         let crossing = outline.passes.last().map_or(&[][..], |pass| &pass.crossing);
         let mut scope = self.outermost();
         if crossing.is_empty() {
-            self.walk(&mut scope, held, &[], &|step| {
+            self.walk(&mut scope, held, Route::default(), &|step| {
                 if self.tiling.keep == Keep::Registers {
                     *step.scope = self.enter_whole(step.scope, swept);
                 }
@@ -52,7 +53,9 @@ impl<'k> Lowerer<'k> {
                 self.direct_loads().partition(|&load| held.is_in(self.nest[load].axes));
             fixed.into_iter().for_each(|load| self.issue(&mut scope, load));
             self.start_totals(&mut scope, crossing, held);
-            self.walk(&mut scope, held, &ahead, &|step| self.rows(step.scope, &outline));
+            self.walk(&mut scope, held, Route { ahead: &ahead, backwards: false }, &|step| {
+                self.rows(step.scope, &outline)
+            });
             self.finish_folds(&mut scope, crossing, held);
             self.store_all(&mut scope, &outline.last_stores, &outline.tiles);
         }
@@ -170,8 +173,13 @@ impl<'k> Lowerer<'k> {
             let running: Vec<_> = scans.chain(pass.folds.iter().copied()).collect();
             self.start_totals(scope, &running, swept);
         }
-        self.walk(scope, swept, &[], &|step| {
+        // Going back finds the end of the row still in the cache.
+        let is_held = matches!(self.tiling.keep, Keep::Shared { overflows: false, .. });
+        let backwards =
+            !is_first && !is_held && pass.folds.is_empty() && crate::knob("back", 1) == 1;
+        self.walk(scope, swept, Route { ahead: &[], backwards }, &|step| {
             if let Some(ordinal) = step.ordinal {
+                self.look_ahead(step.scope);
                 self.visit_parking(step.scope, &outline.parking, ordinal, is_first);
             }
             self.fill_tiles(step.scope, &outline.tiles);

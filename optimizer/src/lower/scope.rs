@@ -165,8 +165,17 @@ impl<'k> Scope<'k> {
         self.values[id.index()] = Some(Rc::new(Grid { values, strides }));
     }
 
-    /// Everything that a loop or a branch has to carry, in a fixed order.
-    pub fn carried(&mut self, packets: &[Id]) -> Vec<&mut Val<'k>> {
+    /// What a loop or a branch has to carry: the totals, and the words of these loads.
+    pub fn save(&mut self, loads: &[Id]) -> Vec<Val<'k>> {
+        self.carried(loads).into_iter().map(|value| *value).collect()
+    }
+
+    /// Puts `values` in the places that [`Scope::save`] takes them from.
+    pub fn restore(&mut self, loads: &[Id], values: &[Val<'k>]) {
+        self.carried(loads).into_iter().zip(values).for_each(|(place, value)| *place = *value);
+    }
+
+    fn carried(&mut self, packets: &[Id]) -> Vec<&mut Val<'k>> {
         let mut loads: Vec<_> =
             self.packets.iter_mut().filter(|(id, _)| packets.contains(id)).collect();
         loads.sort_by_key(|(id, _)| **id);

@@ -6,8 +6,8 @@ use super::indexing::Affine;
 use super::scope::{Cut, Point, Scope, Slot};
 use super::{Lowerer, quotient, remainder};
 use crate::index::{Index, Linear};
-use crate::region::Id;
-use crate::schedule::{BATCH, Join, Side};
+use crate::region::{Id, Site};
+use crate::schedule::{BATCH, Side};
 
 /// How the threads along one side fall into warps.
 #[derive(Clone, Copy)]
@@ -28,19 +28,25 @@ struct Body<'k> {
     runs: Val<'k>,
 }
 
+/// How to go through a block's steps.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Route<'a> {
+    /// Loads that each step issues for the next.
+    pub ahead: &'a [Id],
+    pub backwards: bool,
+}
+
 /// One trip of a walk along a side.
 pub(super) struct Step<'a, 'k> {
     pub scope: &'a mut Scope<'k>,
-    /// How many steps the block took before it, as an `i32`. The ends of a row have no number.
+    /// Its place among the block's steps, as an `i32`. The ends of a row have no number.
     pub ordinal: Option<Val<'k>>,
 }
 
 impl<'k> Lowerer<'k> {
     /// Works out the block's coordinates from its position in the grid.
     pub(super) fn place_block(&mut self, mut rest: Val<'k>) {
-        // Blocks that work together are neighbours. Otherwise those are that read side by side.
-        let works_together = matches!(self.tiling.join, Join::Cluster | Join::LookBack);
-        let fastest = if works_together { self.tiling.swept } else { Side::Inner };
+        let fastest = self.tiling.fastest;
         let sides = [fastest, fastest.other()];
         let counts = sides.map(|side| &self.tiling.spreads[side].blocks);
         let counts = [counts[0], counts[1], &self.nest.extents[BATCH]];
@@ -164,13 +170,31 @@ impl<'k> Lowerer<'k> {
         scope.entering(side, cut)
     }
 
-    /// Runs `work` in each of the block's steps along `side`, and keeps the totals. Each step
-    /// issues the `ahead` loads for the next one.
+    /// Prefetches what a later block will stream, if the schedule says to.
+    pub(super) fn look_ahead(&self, scope: &Scope<'k>) {
+        let Some((side, steps)) = self.tiling.lookahead else { return };
+        let later = scope.entering(side, self.runs_in(scope, side, self.block[side] + steps, true));
+        let mut loads: Vec<_> =
+            self.direct_loads().map(|id| self.nest.touch(Site::Load(id))).collect();
+        loads.retain(|load| self.nest.streams(load));
+        loads.sort_by_key(|load| load.buffer);
+        loads.dedup_by_key(|load| load.buffer);
+        for load in loads {
+            let offset = Linear::of(load.offset);
+            for (first, _) in later.runs(load.axes) {
+                let start = later.at(first, |at| self.index(&offset, at));
+                self.builder
+                    .prefetch(self.access(&load, start, 1).guarded(later.live(first, load.axes)));
+            }
+        }
+    }
+
+    /// Runs `work` in each of the block's steps along `side`, and keeps the totals.
     pub(super) fn walk(
         &self,
         scope: &mut Scope<'k>,
         side: Side,
-        ahead: &[Id],
+        Route { ahead, backwards }: Route,
         work: &dyn Fn(Step<'_, 'k>),
     ) {
         let run = |scope: &Scope<'k>, cut, ordinal| {
@@ -191,42 +215,41 @@ impl<'k> Lowerer<'k> {
             issue(scope, first);
             let (end, stride) =
                 (self.size(&self.steps(side)).value(), self.size(&spread.blocks).value());
-            let mut initial = save(scope, ahead);
+            let last_ordinal = backwards
+                .then(|| self.divide((end - first - 1).max(0), &spread.blocks).convert(Type::I32));
+            let mut initial = scope.save(ahead);
             initial.push(self.builder.i32(0));
             let last = self.builder.for_range(first, end, stride, &initial, |step, carried| {
                 let (mut current, ordinal) = (scope.clone(), carried[carried.len() - 1]);
-                restore(&mut current, ahead, carried);
+                current.restore(ahead, carried);
                 let mut next = current.clone();
                 issue(&mut next, step + stride);
-                next.totals =
-                    run(&current, self.runs_in(&current, side, step, false), Some(ordinal));
-                save(&mut next, ahead).into_iter().chain([ordinal + 1]).collect()
+                let (step, nth) = match last_ordinal {
+                    Some(last) => {
+                        (first + (last - ordinal).convert(self.int) * stride, last - ordinal)
+                    }
+                    None => (step, ordinal),
+                };
+                next.totals = run(&current, self.runs_in(&current, side, step, false), Some(nth));
+                next.save(ahead).into_iter().chain([ordinal + 1]).collect()
             });
-            restore(scope, ahead, &last);
+            scope.restore(ahead, &last);
         } else {
             let cut = self.runs_in(scope, side, first, false);
             scope.totals = run(scope, cut, Some(self.builder.constant(Type::I32, 0)));
         }
 
         if side == Side::Inner && self.tiling.runs.peel.is_some() {
-            let unchanged = save(scope, &[]);
+            let unchanged = scope.save(&[]);
             let ends = || {
                 self.builder.comment("the ends of the row");
                 let mut after = scope.clone();
                 after.totals =
                     run(scope, Cut { slots: self.ends(scope, side), origin: first }, None);
-                save(&mut after, &[])
+                after.save(&[])
             };
             let totals = self.builder.branch(first.eq(0), ends, || unchanged);
-            restore(scope, &[], &totals);
+            scope.restore(&[], &totals);
         }
     }
-}
-
-fn save<'k>(scope: &mut Scope<'k>, packets: &[Id]) -> Vec<Val<'k>> {
-    scope.carried(packets).into_iter().map(|value| *value).collect()
-}
-
-fn restore<'k>(scope: &mut Scope<'k>, packets: &[Id], values: &[Val<'k>]) {
-    scope.carried(packets).into_iter().zip(values).for_each(|(place, value)| *place = *value);
 }

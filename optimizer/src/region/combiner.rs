@@ -109,8 +109,8 @@ impl Combiner {
             Self::Extreme(_) => {
                 let best = first();
                 let position = total(Monoid::Min, &|state| {
-                    let nowhere = u64::MAX >> (65 - 8 * state[1].ty().bytes());
-                    (is_equal(state[0], best) | state[0].is_nan()).select(state[1], nowhere)
+                    (is_equal(state[0], best) | state[0].is_nan())
+                        .select(state[1], nowhere(state[1]))
                 });
                 vec![best, position]
             }
@@ -133,6 +133,29 @@ impl Combiner {
         }
     }
 
+    /// Merges more of a thread's `states` into its `total`. If positions are `ascending`, each of
+    /// them comes after the total and those before it.
+    pub fn extend<'k>(
+        self,
+        total: &[Val<'k>],
+        states: &[Vec<Val<'k>>],
+        ascending: bool,
+    ) -> Vec<Val<'k>> {
+        // The total joins last, so that the rest does not wait for it.
+        let in_any_order = || self.merge_locally(&[total.to_vec(), self.merge_locally(states)]);
+        let (Self::Extreme(monoid), true) = (self, ascending && total[0].ty() != Type::Bool) else {
+            return in_any_order();
+        };
+        let quick = states.iter().fold(total.to_vec(), |best, state| {
+            let wins =
+                if monoid == Monoid::Max { state[0].gt(best[0]) } else { state[0].lt(best[0]) };
+            vec![monoid.apply(&best, state)[0], wins.select(state[1], best[1])]
+        });
+        // Comparing strictly passes over a NaN, and over an element that equals the identity.
+        let is_doubtful = quick[0].is_nan() | quick[1].eq(nowhere(quick[1]));
+        is_doubtful.builder().branch(is_doubtful, in_any_order, || quick)
+    }
+
     /// Merges the states of one thread.
     pub fn merge_locally<'k>(self, states: &[Vec<Val<'k>>]) -> Vec<Val<'k>> {
         match states {
@@ -151,6 +174,11 @@ fn pairwise<'k>(monoid: Monoid, values: &[Vec<Val<'k>>]) -> Vec<Val<'k>> {
             monoid.apply(&pairwise(monoid, left), &pairwise(monoid, right))
         }
     }
+}
+
+/// The position of no element, which is past all others.
+fn nowhere(like: Val<'_>) -> Val<'_> {
+    like.like(u64::MAX >> (65 - 8 * like.ty().bytes()))
 }
 
 fn is_equal<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {

@@ -62,7 +62,7 @@ pub(super) fn schedule(
     let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
     let strip = match pattern {
         Pattern::Reduction { rereads: false, .. } => crate::knob("strip", 512),
-        _ => crate::knob("keptstrip", 128),
+        _ => crate::knob("keptstrip", 256),
     };
     let is_whole = staged.is_some() && units.as_constant().is_some_and(|units| units <= WHOLE_ROW);
     let (wanted, columns_each) = match staged {
@@ -71,7 +71,7 @@ pub(super) fn schedule(
                 (ceil_div(across, each.min(6)) as u32).next_power_of_two().min(tuning.threads);
             (threads, ceil_div(across, threads) as u32)
         }
-        Some(each) => (target.lanes, each.min(4)),
+        Some(each) => (target.lanes, each.min(crate::knob("stagecols", 4))),
         None => ((across as u32).next_power_of_two().min(strip / run_bytes).min(tuning.threads), 1),
     };
     let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
@@ -94,6 +94,7 @@ pub(super) fn schedule(
         is_bounded: bound.is_some(),
         threads: stacked,
         unroll: rows_each,
+        is_aligned: runs.width > 1,
         grain: (target.lanes / abreast).max(1),
         bytes: bytes * i64::from(inner.span() * runs.width),
         others: ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32),
@@ -106,12 +107,23 @@ pub(super) fn schedule(
         }
         _ if rereads => sweep.repeatedly(scheduler),
         _ => {
-            let (outer, join) = sweep.once(scheduler);
+            let (outer, join) = sweep.once(scheduler, crate::knob("cwaves", 1));
             (outer, join, Keep::Nothing)
         }
     };
+    let fastest = if join == Join::Cluster { Side::Outer } else { Side::Inner };
     let tiling = Tiling::new(runs, Sides { outer, inner });
-    (nest, Tiling { swept: Side::Outer, join, keep, staged: staged.is_some(), ..tiling })
+    (
+        nest,
+        Tiling {
+            swept: Side::Outer,
+            join,
+            keep,
+            staged: Sides::both(staged.is_some()),
+            fastest,
+            ..tiling
+        },
+    )
 }
 
 /// The kept axes inside the swept ones are the columns. Those outside are a batch of planes, unless

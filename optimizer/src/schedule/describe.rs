@@ -19,6 +19,8 @@ impl fmt::Display for Schedule {
             (any_mode(|mode| matches!(mode, Mode::Staged { .. })), "tiles staged in shared memory"),
             (tiling.keep == Keep::Registers, "rows in registers"),
             (matches!(tiling.keep, Keep::Shared { .. }), "rows in shared memory"),
+            (matches!(tiling.keep, Keep::Shared { overflows: true, .. }), "their ends read twice"),
+            (tiling.lookahead.is_some(), "prefetching for later blocks"),
             (tiling.join == Join::Cluster, &cluster),
             (tiling.join == Join::LookBack, "each block adds the totals before it"),
             (self.after.is_some(), "partial results for a second kernel"),

@@ -89,8 +89,9 @@ pub(crate) enum Join {
 pub(crate) enum Keep {
     /// The swept side has one step, and all passes work on it.
     Registers,
-    /// In shared memory that has room for this many steps.
-    Shared { steps: u32 },
+    /// In shared memory that has room for this many steps. If the row `overflows` that, the later
+    /// steps are read again.
+    Shared { steps: u32, overflows: bool },
     /// Nowhere: there is one pass, or each reads global memory.
     Nothing,
 }
@@ -104,8 +105,13 @@ pub(crate) struct Tiling {
     pub swept: Side,
     pub join: Join,
     pub keep: Keep,
-    /// Whether streamed accesses go through tiles in shared memory. Runs are then single elements.
-    pub staged: bool,
+    /// The accesses that go through tiles in shared memory, by the side along which they are
+    /// contiguous. With any, runs are single elements.
+    pub staged: Sides<bool>,
+    /// A side, and how many steps further along it a block prefetches for a later block.
+    pub lookahead: Option<(Side, u32)>,
+    /// The side along which consecutive blocks lie.
+    pub fastest: Side,
     /// Blocks that must fit on a processor together.
     pub resident: u32,
 }
@@ -113,7 +119,17 @@ pub(crate) struct Tiling {
 impl Tiling {
     fn new(runs: Runs, spreads: Sides<Spread>) -> Self {
         let (swept, join, keep) = (Side::Inner, Join::Apart, Keep::Nothing);
-        Self { runs, spreads, swept, join, keep, staged: false, resident: 1 }
+        Self {
+            runs,
+            spreads,
+            swept,
+            join,
+            keep,
+            staged: Sides::default(),
+            lookahead: None,
+            fastest: Side::Inner,
+            resident: 1,
+        }
     }
 
     pub fn threads(&self) -> u32 {
@@ -199,10 +215,13 @@ impl Scheduler<'_> {
             _ => ("rows", rows::schedule(self, region, pattern, &order)),
         };
 
-        if crate::knob("regs", 0) > 0 {
+        if crate::knob("regs", 0) > 0
+            && tiling.resident == 1
+            && !matches!(pattern, Pattern::Reduction { crosses: true, .. })
+        {
             tiling.resident = (65536 / (tiling.threads() * crate::knob("regs", 0)))
                 .clamp(1, 2048 / tiling.threads())
-                .min(32);
+                .min(crate::knob("most", 32));
         }
         let mut temporaries = Vec::new();
         let mut temporary = |dtype, elements| {
@@ -222,15 +241,15 @@ impl Scheduler<'_> {
 
         let analysis = vector::Analysis::new(&nest, &tiling.runs, self.sizes);
         let modes = nest.touches().map(|touch| {
-            let along = tiling.staged.then(|| vector::contiguous_side(&nest, &touch)).flatten();
-            let along = along.filter(|&a| {
-                a == Side::Outer
-                    || crate::knob("stageall", 1) == 1
-                    || crate::knob("stageall", 1) == 2 && matches!(touch.site, Site::Load(_))
-            });
+            let along =
+                vector::contiguous_side(&nest, &touch).filter(|&along| tiling.staged[along]);
             let staged = along.map(|along| {
                 let pitch = Linear::of(touch.offset).stride(along.other().axis());
-                let merged = tiling.spreads[along].is_whole() && pitch == *nest.extent(along);
+                // Lanes that go down the columns of a tile need its rows in different banks.
+                let row_bytes = &pitch * touch.dtype.bytes() as i64;
+                let merged = tiling.spreads[along].is_whole()
+                    && pitch == *nest.extent(along)
+                    && (along == Side::Inner || row_bytes.exact_div(&64.into()).is_none());
                 Mode::Staged { along, merged }
             });
             (touch.site, staged.unwrap_or_else(|| analysis.mode(&touch)))
@@ -250,6 +269,13 @@ impl Scheduler<'_> {
         let bytes = (nest.streamed_loads().1 as u32).max(stored.min(4));
         let wanted = bytes_in_flight / (bytes * width);
         wanted.min(CODE_BUDGET / (nest.code_per_element() * width)).clamp(1, 16)
+    }
+
+    /// How many steps of `bytes` each to prefetch ahead: far enough to cover the latency of memory,
+    /// and near enough that the cache still has the data when its block starts.
+    fn lookahead(&self, bytes: i64) -> u32 {
+        let distance = i64::from(self.target.cache_bytes / 64 * crate::knob("ahead", 6));
+        ceil_div(distance, bytes) as u32
     }
 
     /// The shared memory that tiles and rows may take.
@@ -272,19 +298,22 @@ impl Scheduler<'_> {
             && crate::knob("stage", 1) == 1
             && vector::contiguous_side(nest, &lead).is_some()
             && nest.estimated_volume(nest.all_axes()) >= 4096.0;
-        pays.then(|| self.staged_unroll(nest)).flatten()
+        let wanted = crate::knob("stagebytes", 64) / nest.streamed_loads().1 as u32;
+        pays.then(|| self.staged_unroll(nest, wanted)).flatten()
     }
 
     /// How many elements a thread should take in each step of a staged nest, if their tiles fit in
     /// shared memory.
-    fn staged_unroll(&self, nest: &Region) -> Option<u32> {
+    fn staged_unroll(&self, nest: &Region, wanted: u32) -> Option<u32> {
         let staged = nest.touches().filter(|touch| vector::contiguous_side(nest, touch).is_some());
         let bytes: u32 = staged.map(|touch| touch.dtype.bytes() as u32).sum();
         // Padding and rounding can make a tile four times its elements.
         let fitting = self.shared_bytes() / (4 * self.tuning.threads * bytes.max(1));
-        let wanted = crate::knob("stagebytes", 64) / nest.streamed_loads().1 as u32;
-        let unroll =
-            wanted.max(8).min(CODE_BUDGET / nest.code_per_element()).min(fitting * 2).min(32);
+        let unroll = wanted
+            .max(8)
+            .min(CODE_BUDGET / nest.code_per_element())
+            .min(fitting * 2)
+            .min(crate::knob("most", 32));
         (unroll >= 2).then_some(unroll)
     }
 }

@@ -48,6 +48,13 @@ pub(crate) struct Sides<T> {
 }
 
 impl<T> Sides<T> {
+    pub fn both(value: T) -> Self
+    where
+        T: Clone,
+    {
+        Self { outer: value.clone(), inner: value }
+    }
+
     /// `this` for `side`, and `other` for the other one.
     pub fn with(side: Side, this: T, other: T) -> Self {
         match side {

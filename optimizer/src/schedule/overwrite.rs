@@ -26,6 +26,7 @@ impl Schedule {
             let is_safe = |(load, read_at): &(Touch, Index)| {
                 let is_direct = matches!(load.site, Site::Load(id) if nest[id].inputs().is_empty());
                 *read_at == offset
+                    && load.axes == store.axes
                     && !matches!(self.modes[&load.site], Mode::Shifted { .. })
                     && (is_last || is_direct && self.tiling.keep == Keep::Registers)
             };

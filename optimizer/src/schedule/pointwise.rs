@@ -9,13 +9,14 @@ use super::vector::Runs;
 use super::{Scheduler, Spread, Tiling, ceil_div, team};
 use crate::index::{Index, Linear};
 use crate::region::Region;
+use crate::sizes::estimate;
 
 /// A row shorter than this has too many elements at its ends to be aligned by itself.
 pub(super) const SHORTEST_PEELED: i64 = 384;
 /// A transposed plane with fewer elements is turned by the first-level cache.
 const SMALLEST_PLANE: i64 = 1024;
 /// A tile covers a side up to this long.
-const WHOLE_SIDE: i64 = 96;
+const WHOLE_SIDE: i64 = 64;
 
 pub(super) fn schedule(
     scheduler: &Scheduler,
@@ -60,7 +61,12 @@ pub(super) fn schedule(
         outer: Spread::covering(rows, stacked, 1),
         inner: Spread::covering(&units, threads, unroll),
     };
-    (nest, Tiling::new(runs, spreads))
+    // A stencil spends its registers on neighbours, which leaves too few for loads from memory.
+    let rereads = nest.loads().filter(|load| nest.streams(load)).count() > nest.streamed_loads().0;
+    let row_bytes = estimate(nest.extent(Side::Inner)) as i64 * nest.streamed_loads().1;
+    let ahead = scheduler.lookahead(row_bytes * i64::from(stacked));
+    let lookahead = (rereads && *rows != Index::ONE && ahead > 0).then_some((Side::Outer, ahead));
+    (nest, Tiling { lookahead, ..Tiling::new(runs, spreads) })
 }
 
 /// Where in `order` a row long enough to align by itself begins, if there is one.
@@ -92,7 +98,7 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         return None;
     }
     let nest = region.flattened(&[&batch, outer, inner], sizes);
-    let each = scheduler.staged_unroll(&nest)?;
+    let each = scheduler.staged_unroll(&nest, crate::knob("turneach", 32))?;
 
     // A short side is covered whole, which makes the tile one stretch of memory.
     let short = Side::BOTH.into_iter().rev().find_map(|side| {
@@ -100,20 +106,38 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         let bound = if extent.as_constant().is_some() { WHOLE_SIDE } else { 4 };
         Some((side, sizes.ceiling(extent, bound)?))
     });
-    let block = scheduler.tuning.threads;
+    let (block, bytes) = (scheduler.tuning.threads, nest.lead()?.dtype.bytes() as u32);
     let (side, first) = match short {
         Some((side, length)) => {
             let threads = (ceil_div(length, each.min(8)) as u32).next_power_of_two().min(block);
             (side, Spread::whole(threads, ceil_div(length, threads) as u32))
         }
         None => {
-            let threads = crate::knob("turnthreads", 8);
-            let unroll = (crate::knob("turnside", 64) / threads).min(each);
-            (Side::Inner, Spread::covering(nest.extent(Side::Inner), threads, unroll))
+            // Stores that end inside a sector are slow, so the tile is long in their direction.
+            let threads = crate::knob("turnthreads", 32).min(block);
+            let unroll = (crate::knob("turnbytes", 512) / bytes / threads).clamp(1, each);
+            (Side::Inner, balanced(nest.extent(Side::Inner), threads, unroll))
         }
     };
-    let unroll = (each / first.unroll).max(1);
-    let second = Spread::covering(nest.extent(side.other()), block / first.threads, unroll);
-    let tiling = Tiling::new(Runs::SCALAR, Sides::with(side, first, second));
-    Some((nest, Tiling { staged: true, ..tiling }))
+    let second =
+        balanced(nest.extent(side.other()), block / first.threads, (each / first.unroll).max(1));
+    let spreads = Sides::with(side, first, second);
+    // Neighbouring tiles share sectors, so they should run while the cache still has those.
+    let fastest = if estimate(&spreads.outer.blocks) < estimate(&spreads.inner.blocks) {
+        Side::Outer
+    } else {
+        Side::Inner
+    };
+    let fastest = if crate::knob("fastest", 1) == 1 { fastest } else { Side::Inner };
+    // A warp of wide elements side by side needs no staging to fill its cache lines.
+    let is_coalesced = short.is_none() && bytes >= crate::knob("direct", 4);
+    let staged = Sides { outer: true, inner: !is_coalesced };
+    Some((nest, Tiling { staged, fastest, ..Tiling::new(Runs::SCALAR, spreads) }))
+}
+
+/// Covers `extent` in steps of at most `unroll`, so that the last is not mostly empty.
+fn balanced(extent: &Index, threads: u32, unroll: u32) -> Spread {
+    let even =
+        |extent| ceil_div(extent, ceil_div(extent, threads * unroll) * i64::from(threads)) as u32;
+    Spread::covering(extent, threads, extent.as_constant().map_or(unroll, even))
 }

@@ -12,7 +12,7 @@ use super::sweep::{LONGEST_ON_CHIP, Sweep};
 use super::vector::Runs;
 use super::{Join, Keep, Pattern, Scheduler, Spread, Tiling, ceil_div, team};
 use crate::index::Index;
-use crate::region::Region;
+use crate::region::{Region, Touch};
 
 /// Bytes that the threads of a team should read side by side.
 const SEGMENT: u32 = 64;
@@ -80,7 +80,10 @@ impl<'a> Rows<'a> {
     }
 
     fn tiling(&self, outer: Spread, inner: Spread) -> Tiling {
-        Tiling { staged: self.staged, ..Tiling::new(self.runs.clone(), Sides { outer, inner }) }
+        Tiling {
+            staged: Sides::both(self.staged),
+            ..Tiling::new(self.runs.clone(), Sides { outer, inner })
+        }
     }
 
     fn rows(&self) -> &Index {
@@ -114,11 +117,19 @@ impl<'a> Rows<'a> {
         let Scheduler { target, tuning, .. } = *self.scheduler;
         let length = self.length?;
         let crosses = matches!(self.pattern, Pattern::Reduction { crosses: true, .. });
-        let unroll =
-            if crosses { self.unroll.min(crate::knob("crossunroll", 2)) } else { self.unroll };
-        let unroll = if self.staged { self.unroll } else { unroll };
+        let unroll = if crosses && !self.staged { (self.unroll * 2).min(4) } else { self.unroll };
+        // A thread that has several rows reads what they share only once.
+        let is_shared = |load: Touch| Side::Inner.is_in(load.axes) && !Side::Outer.is_in(load.axes);
+        let rows_each = if self.staged && self.nest.loads().any(is_shared) {
+            crate::knob("sharedrows", 4)
+        } else {
+            1
+        };
+        let along = (unroll / rows_each)
+            .max(ceil_div(length, target.lanes).min(unroll.into()) as u32)
+            .max(1);
         let mut threads =
-            team(ceil_div(length, unroll).max(self.narrowest_team(length)), target.lanes);
+            team(ceil_div(length, along).max(self.narrowest_team(length)), target.lanes);
         if !self.is_plenty && !self.staged {
             let wanted = self.scheduler.plenty_of_threads() / self.count.max(1);
             threads =
@@ -130,7 +141,10 @@ impl<'a> Rows<'a> {
         }
         if crosses {
             threads = threads.min(crate::knob("crossteam", 512));
-        } else if threads > tuning.longest_team {
+        } else if threads
+            > tuning.longest_team / if self.is_plenty { crate::knob("plentyteam", 2) } else { 1 }
+            && !self.staged
+        {
             return None;
         }
         let inner = Spread::whole(threads, ceil_div(length, threads).max(1) as u32);
@@ -146,7 +160,7 @@ impl<'a> Rows<'a> {
         }
         if crosses {
             // Every block adds a row of partial results, so there are only as many as are resident.
-            tiling.resident = (crate::knob("crossthreads", 512) / tiling.threads()).max(1);
+            tiling.resident = (crate::knob("crossthreads", 256) / tiling.threads()).max(1);
             let outer = &mut tiling.spreads.outer;
             let steps = self
                 .scheduler
@@ -159,8 +173,9 @@ impl<'a> Rows<'a> {
 
     fn narrowest_team(&self, length: i64) -> i64 {
         if self.staged {
-            // Rows an odd number of teams long fall into different banks of shared memory.
-            return 1 << length.max(1).trailing_zeros().min(5);
+            // Rows whose length has a large power of two would fall into the same banks.
+            return (1 << length.max(1).trailing_zeros().min(7))
+                / i64::from(crate::knob("banks", 4));
         }
         let bytes = self.nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32);
         length.min((crate::knob("segment", SEGMENT) / (bytes * self.runs.width)).into())
@@ -178,6 +193,8 @@ impl<'a> Rows<'a> {
             is_bounded: self.length.is_some(),
             threads: tuning.threads.clamp(target.lanes, Target::MAX_THREADS / 2),
             unroll: self.unroll,
+            is_aligned: self.runs.width > 1
+                && self.runs.peel.as_ref().is_none_or(|peel| peel.margin == 0),
             grain: target.lanes,
             bytes,
             others: self.count,
@@ -193,14 +210,17 @@ impl<'a> Rows<'a> {
                 (inner, Join::Apart, Keep::Nothing)
             }
             _ => {
-                let (inner, join) = sweep.once(self.scheduler);
+                let (inner, join) = sweep.once(self.scheduler, 4);
                 (inner, join, Keep::Nothing)
             }
         };
+        let ahead = self.scheduler.lookahead(bytes * i64::from(inner.span()));
+        let lookahead = (join == Join::LookBack && ahead > 0).then_some((Side::Inner, ahead));
         Tiling {
             join,
             keep,
-            staged: false,
+            staged: Sides::default(),
+            lookahead,
             ..self.tiling(Spread::covering(self.rows(), 1, 1), inner)
         }
     }

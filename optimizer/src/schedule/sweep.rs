@@ -1,5 +1,7 @@
 //! Spreads rows that are too long for one step of one block, whichever way they lie in memory.
 
+use kernweld_ir::Target;
+
 use super::{Join, Keep, Scheduler, Spread, ceil_div};
 use crate::index::Index;
 use crate::sizes::differs_in_batch;
@@ -21,6 +23,8 @@ pub(super) struct Sweep<'a> {
     /// The threads and the unrolling that suit one step.
     pub threads: u32,
     pub unroll: u32,
+    /// Whether the units can be copied as they lie, with no pass through registers.
+    pub is_aligned: bool,
     /// The least change in `threads`.
     pub grain: u32,
     /// The bytes that the block reads for each unit.
@@ -35,15 +39,15 @@ impl Sweep<'_> {
     }
 
     /// How many blocks should share a row so as to fill the card, each with a step or more.
-    fn sharers(&self, scheduler: &Scheduler) -> i64 {
+    fn sharers(&self, scheduler: &Scheduler, waves: u32) -> i64 {
         let blocks = scheduler.plenty_of_threads() / i64::from(scheduler.tuning.threads);
-        let blocks = blocks * i64::from(crate::knob("waves", 4)) / 2;
-        (blocks / self.others.max(1)).clamp(1, self.steps().max(1))
+        (blocks * i64::from(waves) / self.others.max(1)).clamp(1, self.steps().max(1))
     }
 
-    /// For rows that are read once.
-    pub fn once(&self, scheduler: &Scheduler) -> (Spread, Join) {
-        let sharers = self.sharers(scheduler);
+    /// For rows that are read once. More `waves` of blocks even out the end of the kernel, and
+    /// leave more partial results.
+    pub fn once(&self, scheduler: &Scheduler, waves: u32) -> (Spread, Join) {
+        let sharers = self.sharers(scheduler, waves);
         let cluster = 1 << sharers.min(scheduler.target.max_cluster.into()).ilog2();
         let is_quick = cluster > 1 && self.steps() <= cluster * MOST_CLUSTER_STEPS;
         let (blocks, join) = match sharers {
@@ -67,25 +71,38 @@ impl Sweep<'_> {
         let (target, tuning) = (scheduler.target, scheduler.tuning);
         let for_room = ceil_div(self.length * self.bytes, tuning.kept_bytes) as u64;
         // Large clusters wait longer for their slowest block, so they need a reason.
-        let for_speed = (self.sharers(scheduler) as u64 / 4).max(1);
+        let for_speed = (self.sharers(scheduler, 1) as u64 / 2).max(1);
         let cluster =
             for_room.max(for_speed).next_power_of_two().min(target.max_cluster.into()) as i64;
         let join = if cluster > 1 { Join::Cluster } else { Join::Apart };
         let share = ceil_div(self.length, cluster);
 
+        // Few blocks fit beside a large share, so each needs more threads to keep memory busy.
+        let (bytes, room) = (share * self.bytes, i64::from(scheduler.shared_bytes()) * 7 / 8);
+        let is_crowded = bytes > tuning.kept_bytes.into()
+            || !self.is_aligned && bytes * 2 > tuning.kept_bytes.into();
+        let crowd = if is_crowded { crate::knob("crowd", 2) } else { 1 };
+        let wanted =
+            (self.threads * crowd).min(self.threads * (Target::MAX_THREADS / tuning.threads));
+        let at_once = i64::from(wanted * self.unroll) * if for_speed > for_room { 2 } else { 1 };
+        let steps =
+            if share <= at_once && !is_crowded { 1 } else { ceil_div(share, wanted * self.unroll) };
         // Fit the threads to the steps, so that the last step is not mostly empty.
-        let in_registers = share
-            <= i64::from(self.threads * self.unroll * if for_speed > for_room { 2 } else { 1 });
-        let steps = if in_registers { 1 } else { ceil_div(share, self.threads * self.unroll) };
         let fitted =
             (ceil_div(share, steps * i64::from(self.unroll)) as u32).next_multiple_of(self.grain);
-        let threads = if self.is_bounded { fitted } else { self.threads };
-        let room = i64::from(scheduler.shared_bytes()) * 7 / 8;
-        let keep = match steps * i64::from(threads * self.unroll) * self.bytes {
-            _ if !self.is_bounded => Keep::Nothing,
-            _ if in_registers => Keep::Registers,
-            bytes if bytes <= room => Keep::Shared { steps: steps as u32 },
-            _ => Keep::Nothing,
+        let threads = if self.is_bounded { fitted } else { wanted };
+        let step_bytes = i64::from(threads * self.unroll) * self.bytes;
+        let room = if steps * step_bytes <= room && crate::knob("whole", 1) == 1 {
+            room
+        } else {
+            room.min(i64::from(crate::knob("part", 110)) << 10)
+        };
+        let keep = match (room / step_bytes.max(1)).min(steps) {
+            _ if self.is_bounded && steps == 1 => Keep::Registers,
+            kept if kept == 0 || kept * 8 < steps || self.bytes == 0 || !self.is_bounded => {
+                Keep::Nothing
+            }
+            kept => Keep::Shared { steps: kept as u32, overflows: kept < steps },
         };
         let looped = keep != Keep::Registers;
         (Spread { threads, unroll: self.unroll, blocks: cluster.into(), looped }, join, keep)

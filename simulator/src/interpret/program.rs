@@ -161,7 +161,7 @@ impl Flattener {
         let statement = self.statements;
         self.statements += 1;
         let action = match stmt {
-            Stmt::Comment(_) => return,
+            Stmt::Comment(_) | Stmt::Prefetch(_) => return,
             Stmt::Compute { op: Op::ThreadIndex, .. } => Action::ThreadIndex,
             Stmt::Compute { op: Op::BlockIndex, .. } => Action::BlockIndex,
             Stmt::Compute { op: Op::Bitcast, result, operands } => {

@@ -276,6 +276,7 @@ impl<'a> Warp<'a> {
                 self.require_all(FaultKind::DivergentBarrier)?;
                 self.status = Status::Barrier { statement: self.resting_at };
             }
+            // Leaving is checked as a full arrival, which is what lets the peers end.
             Sync::ClusterArrive | Sync::ClusterLeave | Sync::ClusterWait => {
                 self.require_all(FaultKind::DivergentBarrier)?;
                 let has_arrived = self.cluster_arrivals > self.cluster_waits;
