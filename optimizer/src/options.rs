@@ -38,6 +38,21 @@ pub struct Tuning {
 }
 
 impl Tuning {
+    /// The tunings worth timing, the default first.
+    pub const CANDIDATES: &[Self] = &[
+        Self::new(256, 64, 110),
+        Self::new(128, 64, 56),
+        Self::new(256, 32, 72),
+        Self::new(256, 128, 110),
+        Self::new(512, 32, 110),
+        Self::new(128, 128, 72),
+        Self::new(512, 64, 200),
+    ];
+
+    const fn new(threads: u32, bytes_per_thread: u32, kept_kib: u32) -> Self {
+        Self { threads, bytes_per_thread, longest_team: 512, kept_bytes: kept_kib << 10, thrift: 0 }
+    }
+
     /// Smaller blocks and tiles, for a kernel that would not fit in shared memory otherwise.
     pub(crate) fn thriftier(self, lanes: u32) -> Self {
         Self {
@@ -51,12 +66,6 @@ impl Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self {
-            threads: crate::knob("threads", 256),
-            bytes_per_thread: crate::knob("bytes", 64),
-            longest_team: crate::knob("team", 512),
-            kept_bytes: crate::knob("kept", 110) << 10,
-            thrift: 0,
-        }
+        Self::CANDIDATES[0]
     }
 }

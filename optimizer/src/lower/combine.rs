@@ -243,11 +243,7 @@ impl<'k> Lowerer<'k> {
         }
         builder.sync(Sync::Barrier);
         if is_clustered {
-            builder.sync(if crate::knob("leave", 1) == 1 {
-                Sync::ClusterLeave
-            } else {
-                Sync::ClusterArrive
-            });
+            builder.sync(Sync::ClusterLeave);
         }
         let always = builder.bool(true);
         latest

@@ -108,6 +108,7 @@ fn multiply_and_shift(value: Val<'_>, multiplier: impl Operand, shift: impl Oper
 #[derive(Clone, Copy)]
 pub(super) struct At<'a, 'k> {
     pub position: Sides<Affine<'k>>,
+    pub batch: Val<'k>,
     pub looked: &'a dyn Fn(Id) -> Val<'k>,
 }
 
@@ -151,7 +152,7 @@ impl<'k> Lowerer<'k> {
     fn atom(&self, atom: &Atom<Var>, at: At<'_, 'k>) -> Affine<'k> {
         let value = |index: &Index| self.index(&Linear::of(index), at).value();
         match atom {
-            Atom::Var(Var::Axis(BATCH)) => self.batch.into(),
+            Atom::Var(Var::Axis(BATCH)) => at.batch.into(),
             Atom::Var(Var::Axis(SHARE)) => self.block[self.schedule.shared_side()].into(),
             Atom::Var(Var::Axis(axis)) if *axis == Side::Outer.axis() => at.position.outer,
             Atom::Var(Var::Axis(_)) => at.position.inner,

@@ -78,10 +78,9 @@ impl<'k> Lowerer<'k> {
         pieces.collect()
     }
 
+    /// An access to `count` elements of the buffer of `touch`.
     pub(super) fn access(&self, touch: &Touch, offset: Affine<'k>, count: u32) -> Access {
-        let bit = if matches!(touch.site, Site::Load(_)) { 1 } else { 2 };
-        let streaming = crate::knob("stream", 0) & bit != 0 && self.nest.streams(touch);
-        Access { streaming, ..self.global(touch.buffer, offset, touch.dtype.bytes(), count) }
+        self.global(touch.buffer, offset, touch.dtype.bytes(), count)
     }
 
     /// Starts the load `id` from global memory, unless it is under way.

@@ -20,6 +20,7 @@ mod indexing;
 mod memory;
 mod parking;
 mod passes;
+mod prefetch;
 mod scan;
 mod scope;
 mod staging;
@@ -101,14 +102,9 @@ impl<'k> Lowerer<'k> {
     ) -> Self {
         let tiling = &schedule.tiling;
         builder.comment(schedule.to_string());
-        if setting.target.features.overlapped_launch && crate::knob("pdl", 1) > 0 {
-            if crate::knob("pdl", 1) == 1 {
-                builder.sync(Sync::AdmitNext);
-            }
+        if setting.target.features.overlapped_launch {
+            builder.sync(Sync::AdmitNext);
             builder.sync(Sync::AwaitPrevious);
-            if crate::knob("pdl", 1) == 2 {
-                builder.sync(Sync::AdmitNext);
-            }
         }
         let int = if setting.wide { Type::I64 } else { Type::I32 };
         let (arguments, block) = Arguments::new(builder, int, batch);
@@ -132,8 +128,13 @@ impl<'k> Lowerer<'k> {
             shared_bytes: Cell::new(0),
             owes_cluster_wait: Cell::new(false),
         };
-        let block = if tiling.join == Join::LookBack { lowerer.take_ticket() } else { block };
-        lowerer.place_block(block.convert(int));
+        let block = if tiling.join == Join::LookBack && crate::knob("ticket", 1) == 1 {
+            lowerer.take_ticket()
+        } else {
+            block
+        };
+        (lowerer.block, lowerer.batch) = lowerer.locate(block.convert(int));
+        lowerer.prefetch(block.convert(int));
         lowerer
     }
 

@@ -89,7 +89,7 @@ impl<'k> Lowerer<'k> {
             return false;
         }
         self.builder.comment("copy the row to shared memory");
-        self.walk(scope, self.tiling.swept, Route::default(), &|step| {
+        self.walk(scope, self.tiling.swept, Route::Forwards, &|step| {
             let Some(ordinal) = step.ordinal else { return };
             for parked in copied() {
                 let touch = self.nest.touch(Site::Load(parked.load));

@@ -40,7 +40,7 @@ impl<'k> Lowerer<'k> {
         let crossing = outline.passes.last().map_or(&[][..], |pass| &pass.crossing);
         let mut scope = self.outermost();
         if crossing.is_empty() {
-            self.walk(&mut scope, held, Route::default(), &|step| {
+            self.walk(&mut scope, held, Route::Forwards, &|step| {
                 if self.tiling.keep == Keep::Registers {
                     *step.scope = self.enter_whole(step.scope, swept);
                 }
@@ -53,7 +53,7 @@ impl<'k> Lowerer<'k> {
                 self.direct_loads().partition(|&load| held.is_in(self.nest[load].axes));
             fixed.into_iter().for_each(|load| self.issue(&mut scope, load));
             self.start_totals(&mut scope, crossing, held);
-            self.walk(&mut scope, held, Route { ahead: &ahead, backwards: false }, &|step| {
+            self.walk(&mut scope, held, Route::Ahead(&ahead), &|step| {
                 self.rows(step.scope, &outline)
             });
             self.finish_folds(&mut scope, crossing, held);
@@ -175,17 +175,20 @@ impl<'k> Lowerer<'k> {
         }
         // Going back finds the end of the row still in the cache.
         let is_held = matches!(self.tiling.keep, Keep::Shared { overflows: false, .. });
-        let backwards =
-            !is_first && !is_held && pass.folds.is_empty() && crate::knob("back", 1) == 1;
-        self.walk(scope, swept, Route { ahead: &[], backwards }, &|step| {
-            if let Some(ordinal) = step.ordinal {
-                self.look_ahead(step.scope);
-                self.visit_parking(step.scope, &outline.parking, ordinal, is_first);
-            }
-            self.fill_tiles(step.scope, &outline.tiles);
-            self.work(step.scope, pass, &outline.tiles);
-            self.drain_tiles(step.scope, &outline.tiles);
-        });
+        let backwards = !is_first && !is_held && pass.folds.is_empty();
+        self.walk(
+            scope,
+            swept,
+            if backwards { Route::Backwards } else { Route::Forwards },
+            &|step| {
+                if let Some(ordinal) = step.ordinal {
+                    self.visit_parking(step.scope, &outline.parking, ordinal, is_first);
+                }
+                self.fill_tiles(step.scope, &outline.tiles);
+                self.work(step.scope, pass, &outline.tiles);
+                self.drain_tiles(step.scope, &outline.tiles);
+            },
+        );
     }
 
     /// One pass in one step. Every load comes before any store, so outputs may overwrite inputs.

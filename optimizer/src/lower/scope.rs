@@ -65,6 +65,7 @@ pub(super) struct Grid<'k> {
 #[derive(Clone)]
 pub(super) struct Scope<'k> {
     pub cuts: Sides<Rc<Cut<'k>>>,
+    batch: Val<'k>,
     values: Vec<Option<Rc<Grid<'k>>>>,
     /// Loads that have been issued, with a packet for each of [`Scope::runs`].
     pub packets: FxHashMap<Id, Vec<Packet<'k>>>,
@@ -74,11 +75,12 @@ pub(super) struct Scope<'k> {
 
 impl<'k> Scope<'k> {
     /// A scope for `nodes` nodes, with `nowhere` on both sides until steps are entered.
-    pub fn new(nodes: usize, nowhere: Cut<'k>) -> Self {
+    pub fn new(nodes: usize, batch: Val<'k>, nowhere: Cut<'k>) -> Self {
         let cut = Rc::new(nowhere);
         let cuts = Sides { outer: cut.clone(), inner: cut };
         Self {
             cuts,
+            batch,
             values: vec![None; nodes],
             packets: FxHashMap::default(),
             totals: IndexMap::default(),
@@ -140,7 +142,7 @@ impl<'k> Scope<'k> {
             })
         };
         let position = Sides { outer: position(Side::Outer), inner: position(Side::Inner) };
-        compute(At { position, looked: &|id| self.get(id, point)[0] })
+        compute(At { position, batch: self.batch, looked: &|id| self.get(id, point)[0] })
     }
 
     pub fn knows(&self, id: Id) -> bool {

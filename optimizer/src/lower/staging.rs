@@ -88,7 +88,7 @@ impl<'k> Lowerer<'k> {
         let position =
             Sides::with(tile.along, origin(tile.along), origin(tile.along.other()) + nth);
         let looked = &|_| unreachable!("a staged access looks nothing up");
-        let start = self.index(&tile.offset, At { position, looked });
+        let start = self.index(&tile.offset, At { position, batch: self.batch, looked });
         let phase =
             if tile.starts_aligned { self.builder.i32(0) } else { start.modulo(tile.chunk) };
         (start, phase.convert(Type::I32))

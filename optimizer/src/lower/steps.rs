@@ -6,8 +6,8 @@ use super::indexing::Affine;
 use super::scope::{Cut, Point, Scope, Slot};
 use super::{Lowerer, quotient, remainder};
 use crate::index::{Index, Linear};
-use crate::region::{Id, Site};
-use crate::schedule::{BATCH, Side};
+use crate::region::Id;
+use crate::schedule::{BATCH, Side, Sides};
 
 /// How the threads along one side fall into warps.
 #[derive(Clone, Copy)]
@@ -29,11 +29,12 @@ struct Body<'k> {
 }
 
 /// How to go through a block's steps.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Route<'a> {
-    /// Loads that each step issues for the next.
-    pub ahead: &'a [Id],
-    pub backwards: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Route<'a> {
+    Forwards,
+    Backwards,
+    /// Forwards, with each step issuing these loads for the next.
+    Ahead(&'a [Id]),
 }
 
 /// One trip of a walk along a side.
@@ -44,21 +45,21 @@ pub(super) struct Step<'a, 'k> {
 }
 
 impl<'k> Lowerer<'k> {
-    /// Works out the block's coordinates from its position in the grid.
-    pub(super) fn place_block(&mut self, mut rest: Val<'k>) {
-        let fastest = self.tiling.fastest;
-        let sides = [fastest, fastest.other()];
+    /// The place along each side and along the batch axis of the block at `position` in the grid.
+    pub(super) fn locate(&self, position: Val<'k>) -> (Sides<Val<'k>>, Val<'k>) {
+        let sides = [self.tiling.fastest, self.tiling.fastest.other()];
         let counts = sides.map(|side| &self.tiling.spreads[side].blocks);
         let counts = [counts[0], counts[1], &self.nest.extents[BATCH]];
-        for (position, side) in sides.into_iter().enumerate() {
-            let is_last = counts[position + 1..].iter().all(|&count| *count == Index::ONE);
-            let above = if is_last { rest.like(0) } else { self.divide(rest, counts[position]) };
-            if *counts[position] != Index::ONE {
-                self.block[side] = rest - self.times(above.into(), counts[position]).value();
+        let (mut block, mut rest) = (Sides::both(position.like(0)), position);
+        for (nth, side) in sides.into_iter().enumerate() {
+            let is_last = counts[nth + 1..].iter().all(|&count| *count == Index::ONE);
+            let above = if is_last { rest.like(0) } else { self.divide(rest, counts[nth]) };
+            if *counts[nth] != Index::ONE {
+                block[side] = rest - self.times(above.into(), counts[nth]).value();
             }
             rest = above;
         }
-        self.batch = rest;
+        (block, rest)
     }
 
     pub(super) fn team(&self, side: Side) -> Team<'k> {
@@ -83,7 +84,7 @@ impl<'k> Lowerer<'k> {
     /// A scope outside all steps.
     pub(super) fn outermost(&self) -> Scope<'k> {
         let origin = self.builder.constant(self.int, 0);
-        Scope::new(self.nest.len(), Cut { slots: Vec::new(), origin })
+        Scope::new(self.nest.len(), self.batch, Cut { slots: Vec::new(), origin })
     }
 
     fn units(&self, side: Side) -> Index {
@@ -170,31 +171,12 @@ impl<'k> Lowerer<'k> {
         scope.entering(side, cut)
     }
 
-    /// Prefetches what a later block will stream, if the schedule says to.
-    pub(super) fn look_ahead(&self, scope: &Scope<'k>) {
-        let Some((side, steps)) = self.tiling.lookahead else { return };
-        let later = scope.entering(side, self.runs_in(scope, side, self.block[side] + steps, true));
-        let mut loads: Vec<_> =
-            self.direct_loads().map(|id| self.nest.touch(Site::Load(id))).collect();
-        loads.retain(|load| self.nest.streams(load));
-        loads.sort_by_key(|load| load.buffer);
-        loads.dedup_by_key(|load| load.buffer);
-        for load in loads {
-            let offset = Linear::of(load.offset);
-            for (first, _) in later.runs(load.axes) {
-                let start = later.at(first, |at| self.index(&offset, at));
-                self.builder
-                    .prefetch(self.access(&load, start, 1).guarded(later.live(first, load.axes)));
-            }
-        }
-    }
-
     /// Runs `work` in each of the block's steps along `side`, and keeps the totals.
     pub(super) fn walk(
         &self,
         scope: &mut Scope<'k>,
         side: Side,
-        Route { ahead, backwards }: Route,
+        route: Route,
         work: &dyn Fn(Step<'_, 'k>),
     ) {
         let run = |scope: &Scope<'k>, cut, ordinal| {
@@ -204,6 +186,7 @@ impl<'k> Lowerer<'k> {
         };
         let (spread, first) = (&self.tiling.spreads[side], self.block[side]);
         if spread.looped {
+            let ahead = if let Route::Ahead(loads) = route { loads } else { &[] };
             let issue = |scope: &mut Scope<'k>, step| {
                 let mut next = scope.entering(side, self.runs_in(scope, side, step, true));
                 for &load in ahead {
@@ -212,28 +195,28 @@ impl<'k> Lowerer<'k> {
                 }
                 scope.packets = next.packets;
             };
-            issue(scope, first);
             let (end, stride) =
                 (self.size(&self.steps(side)).value(), self.size(&spread.blocks).value());
-            let last_ordinal = backwards
-                .then(|| self.divide((end - first - 1).max(0), &spread.blocks).convert(Type::I32));
+            let last_ordinal = (route == Route::Backwards)
+                .then(|| self.divide((end - first - 1).max(0), &spread.blocks));
+            issue(scope, first);
             let mut initial = scope.save(ahead);
             initial.push(self.builder.i32(0));
             let last = self.builder.for_range(first, end, stride, &initial, |step, carried| {
-                let (mut current, ordinal) = (scope.clone(), carried[carried.len() - 1]);
+                let (mut current, trip) = (scope.clone(), carried[carried.len() - 1]);
                 current.restore(ahead, carried);
                 let mut next = current.clone();
                 issue(&mut next, step + stride);
-                let (step, nth) = match last_ordinal {
-                    Some(last) => {
-                        (first + (last - ordinal).convert(self.int) * stride, last - ordinal)
-                    }
-                    None => (step, ordinal),
+                let (ordinal, step) = match last_ordinal.map(|last| last - trip.convert(self.int)) {
+                    Some(ordinal) => (ordinal.convert(Type::I32), first + ordinal * stride),
+                    None => (trip, step),
                 };
-                next.totals = run(&current, self.runs_in(&current, side, step, false), Some(nth));
-                next.save(ahead).into_iter().chain([ordinal + 1]).collect()
+                next.totals =
+                    run(&current, self.runs_in(&current, side, step, false), Some(ordinal));
+                next.save(ahead).into_iter().chain([trip + 1]).collect()
             });
             scope.restore(ahead, &last);
+            scope.packets.retain(|load, _| !ahead.contains(load));
         } else {
             let cut = self.runs_in(scope, side, first, false);
             scope.totals = run(scope, cut, Some(self.builder.constant(Type::I32, 0)));

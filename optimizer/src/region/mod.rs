@@ -7,6 +7,7 @@
 mod combiner;
 mod ranges;
 mod rewrite;
+mod traffic;
 
 use indexmap::IndexSet;
 use kernweld_ir::graph::{Axes, Func};
@@ -293,6 +294,13 @@ impl Region {
         })
     }
 
+    /// The 32-bit words in the states of the folds whose axes pass `test`.
+    pub fn state_words(&self, test: impl Fn(Axes) -> bool) -> u32 {
+        let members =
+            self.folds().filter(|&(_, _, axes)| test(axes)).flat_map(|(id, ..)| &self[id].operands);
+        members.map(|&member| self[member].dtype.bytes().div_ceil(4) as u32).sum()
+    }
+
     /// Every index expression.
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         let offsets = self.stores.iter().map(|store| &store.offset);
@@ -327,6 +335,20 @@ impl Region {
             }
         }
         needed
+    }
+
+    /// For each node, whether it is or follows from a `source`, with no `stop` on the way.
+    pub fn downstream_of(
+        &self,
+        source: impl Fn(Id) -> bool,
+        stop: impl Fn(Id) -> bool,
+    ) -> Vec<bool> {
+        let mut flags: Vec<bool> = Vec::with_capacity(self.len());
+        for (id, node) in self.nodes() {
+            let follows = source(id) || node.inputs().iter().any(|input| flags[input.index()]);
+            flags.push(follows && !stop(id));
+        }
+        flags
     }
 
     /// For each node, how many folds lie in sequence on the way to it, its own included.

@@ -3,14 +3,15 @@
 //! A block takes a strip of neighbouring columns, so that it still reads whole cache lines, and its
 //! threads are stacked down the strip. A strip that is needed twice stays on chip as a row would.
 
-use super::nest::{BATCH, Side, Sides};
+use super::model::ceil_div;
 use super::sweep::{LONGEST_ON_CHIP, Sweep};
-use super::vector::Runs;
-use super::{Join, Keep, Pattern, Scheduler, Spread, Tiling, ceil_div};
+use super::{BATCH, Join, Keep, Pattern, Runs, Scheduler, Side, Sides, Spread, Tiling};
 use crate::region::Region;
 
 /// A plane of rows and columns with fewer elements does not fill a block by itself.
 const SMALLEST_PLANE: i64 = 4096;
+/// Bytes across a strip. One that stays on chip, or that a scan runs down, has half.
+const STRIP: u32 = 512;
 /// Registers that a thread may spend on the states of folds.
 const STATE_REGISTERS: u32 = 48;
 /// Staged rows up to this long are covered whole, which makes the tile one stretch of memory.
@@ -61,8 +62,8 @@ pub(super) fn schedule(
 
     let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
     let strip = match pattern {
-        Pattern::Reduction { rereads: false, .. } => crate::knob("strip", 512),
-        _ => crate::knob("keptstrip", 256),
+        Pattern::Reduction { rereads: false, .. } => STRIP,
+        _ => STRIP / 2,
     };
     let is_whole = staged.is_some() && units.as_constant().is_some_and(|units| units <= WHOLE_ROW);
     let (wanted, columns_each) = match staged {
@@ -71,7 +72,7 @@ pub(super) fn schedule(
                 (ceil_div(across, each.min(6)) as u32).next_power_of_two().min(tuning.threads);
             (threads, ceil_div(across, threads) as u32)
         }
-        Some(each) => (target.lanes, each.min(crate::knob("stagecols", 4))),
+        Some(each) => (target.lanes, each.min(4)),
         None => ((across as u32).next_power_of_two().min(strip / run_bytes).min(tuning.threads), 1),
     };
     let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
@@ -86,17 +87,14 @@ pub(super) fn schedule(
     let stacked = stacked.max(target.lanes / abreast);
     let inner = Spread::covering(&units, abreast, columns_each);
 
-    let streamed = nest.loads().filter(|load| nest.streams(load));
-    let bytes = streamed.map(|load| load.dtype.bytes() as i64).sum::<i64>();
     let sweep = Sweep {
         units: rows,
         length: height,
         is_bounded: bound.is_some(),
         threads: stacked,
         unroll: rows_each,
-        is_aligned: runs.width > 1,
         grain: (target.lanes / abreast).max(1),
-        bytes: bytes * i64::from(inner.span() * runs.width),
+        bytes: nest.streamed_bytes() * i64::from(inner.span() * runs.width),
         others: ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32),
     };
     let whole = Spread::whole(stacked, rows_each);
@@ -106,10 +104,8 @@ pub(super) fn schedule(
             (whole, Join::Apart, Keep::Registers)
         }
         _ if rereads => sweep.repeatedly(scheduler),
-        _ => {
-            let (outer, join) = sweep.once(scheduler, crate::knob("cwaves", 1));
-            (outer, join, Keep::Nothing)
-        }
+        // Large states make partial results dear.
+        _ => sweep.once(scheduler, if nest.state_words(|_| true) > 2 { 1 } else { 2 }),
     };
     let fastest = if join == Join::Cluster { Side::Outer } else { Side::Inner };
     let tiling = Tiling::new(runs, Sides { outer, inner });

@@ -4,8 +4,7 @@ use kernweld_ir::Target;
 use kernweld_ir::graph::Axes;
 
 use super::sweep;
-use crate::index::{Index, Linear, Var};
-use crate::region::{Id, Region, Site, Term, Touch};
+use crate::region::{Id, Region, Term};
 use crate::sizes::Sizes;
 
 /// Why no scheduler takes a region.
@@ -96,6 +95,11 @@ impl Pattern {
         Ok(Self::Reduction { swept, rereads, crosses })
     }
 
+    /// Whether folds also run across the rows.
+    pub fn crosses(self) -> bool {
+        matches!(self, Self::Reduction { crosses: true, .. })
+    }
+
     /// The axes along which one thread has many elements.
     pub fn varying(self, region: &Region) -> Axes {
         match self {
@@ -116,7 +120,7 @@ impl Pattern {
             return Ok(());
         }
         let length = region.volume(swept);
-        let (streams, bytes) = region.streamed_loads();
+        let (streams, bytes) = (region.streams_read(), region.streamed_bytes().max(1));
         if crosses {
             let sums = region.state_words(|axes| axes != swept) as usize;
             let longest =
@@ -135,89 +139,5 @@ impl Pattern {
             return Err(Unschedulable::FewLongRows);
         }
         Ok(())
-    }
-}
-
-impl Region {
-    /// For each node, whether it is or follows from a `source`, with no `stop` on the way.
-    pub fn downstream_of(
-        &self,
-        source: impl Fn(Id) -> bool,
-        stop: impl Fn(Id) -> bool,
-    ) -> Vec<bool> {
-        let mut flags: Vec<bool> = Vec::with_capacity(self.len());
-        for (id, node) in self.nodes() {
-            let follows = source(id) || node.inputs().iter().any(|input| flags[input.index()]);
-            flags.push(follows && !stop(id));
-        }
-        flags
-    }
-
-    /// Whether `axes` has every axis that is longer than one.
-    pub fn changes_everywhere(&self, axes: Axes) -> bool {
-        let is_covered =
-            |(axis, extent): (usize, &Index)| axes.contains(axis) || *extent == Index::ONE;
-        self.extents.iter().enumerate().all(is_covered)
-    }
-
-    /// Whether `touch` reaches another element at every point, so that no cache can save it.
-    pub fn streams(&self, touch: &Touch) -> bool {
-        self.changes_everywhere(touch.axes) && !self.repeated.contains(&touch.buffer)
-    }
-
-    /// The 32-bit words in the states of the folds whose axes pass `test`.
-    pub fn state_words(&self, test: impl Fn(Axes) -> bool) -> u32 {
-        let members =
-            self.folds().filter(|&(_, _, axes)| test(axes)).flat_map(|(id, ..)| &self[id].operands);
-        members.map(|&member| self[member].dtype.bytes().div_ceil(4) as u32).sum()
-    }
-
-    /// How many buffers are streamed in, and their bytes for one point. Both are at least 1.
-    pub fn streamed_loads(&self) -> (usize, i64) {
-        let loads = self.loads().filter(|load| self.streams(load));
-        let mut buffers: Vec<_> =
-            loads.map(|load| (load.buffer, load.dtype.bytes() as i64)).collect();
-        buffers.sort_unstable();
-        buffers.dedup();
-        (buffers.len().max(1), buffers.iter().map(|(_, bytes)| bytes).sum::<i64>().max(1))
-    }
-
-    /// The access that the loops are ordered for. Among the largest, a store comes before a load,
-    /// because caches mend a poor order of reads better than one of writes.
-    pub fn lead(&self) -> Option<Touch<'_>> {
-        let rank = |touch: &Touch| {
-            let is_store = matches!(touch.site, Site::Store(_));
-            let is_direct = !touch.offset.any_var(|var| matches!(var, Var::Looked(_)));
-            std::cmp::Reverse((
-                self.streams(touch),
-                touch.axes.iter().count(),
-                is_direct,
-                is_store,
-                touch.dtype.bytes(),
-            ))
-        };
-        self.touches().min_by_key(rank)
-    }
-
-    /// The axes from the longest stride in the [lead](Region::lead) access to the shortest.
-    pub fn axes_by_stride(&self, sizes: &Sizes) -> Vec<usize> {
-        let Some(lead) = self.lead() else { return self.all_axes().iter().collect() };
-        let linear = Linear::of(lead.offset);
-        let mut strided = Vec::new();
-        let mut order = Vec::new();
-        for axis in self.all_axes().iter() {
-            let stride = sizes.magnitude(&linear.stride(axis));
-            if stride.as_constant() == Some(0) {
-                order.push(axis);
-                continue;
-            }
-            let outside =
-                strided.iter().rposition(|(_, known)| sizes.at_least(&(known - &stride), 0));
-            strided.insert(outside.map_or(0, |position| position + 1), (axis, stride));
-        }
-        // An axis with no stride of its own is either unused or inside a quotient.
-        let (hidden, unused): (Vec<_>, Vec<_>) =
-            order.iter().partition(|&&axis| lead.axes.contains(axis));
-        unused.into_iter().chain(hidden).chain(strided.into_iter().map(|(axis, _)| axis)).collect()
     }
 }

@@ -4,15 +4,12 @@
 //! one another, each is aligned by itself. Where tensors are contiguous along different axes, tiles
 //! turn in shared memory.
 
-use super::nest::{Side, Sides};
-use super::vector::Runs;
-use super::{Scheduler, Spread, Tiling, ceil_div, team};
+use super::model::{MOST_STAGED, SHORTEST_PEELED, ceil_div, staged_bytes, team};
+use super::{Runs, Scheduler, Side, Sides, Spread, Tiling};
 use crate::index::{Index, Linear};
 use crate::region::Region;
 use crate::sizes::estimate;
 
-/// A row shorter than this has too many elements at its ends to be aligned by itself.
-pub(super) const SHORTEST_PEELED: i64 = 384;
 /// A transposed plane with fewer elements is turned by the first-level cache.
 const SMALLEST_PLANE: i64 = 1024;
 /// A tile covers a side up to this long.
@@ -41,8 +38,7 @@ pub(super) fn schedule(
 
     // With few elements, less work for each thread ends sooner.
     let (plenty, tuning) = (scheduler.plenty_of_threads(), scheduler.tuning);
-    let mut unroll =
-        scheduler.unroll(&nest, runs.width, crate::knob("pbytes", tuning.bytes_per_thread / 4));
+    let mut unroll = scheduler.unroll(&nest, runs.width, tuning.bytes_per_thread / 4);
     let elements = nest.volume(nest.all_axes());
     let each = sizes.roughly(&elements, plenty * i64::from(unroll * runs.width)) * 2 / plenty;
     unroll = unroll.min(each as u32 / runs.width).max(1);
@@ -51,22 +47,25 @@ pub(super) fn schedule(
     }
 
     let lanes = scheduler.target.lanes;
-    let block = crate::knob("pthreads", tuning.threads / 2);
+    let block = tuning.threads / 2;
     let (rows, units) = (nest.extent(Side::Outer), runs.count(nest.extent(Side::Inner)));
     let needed = units.as_constant().map_or(block, |units| team(ceil_div(units, unroll), lanes));
-    let widest = if *rows == Index::ONE { block } else { block / crate::knob("stack", 1) };
+    // A stencil's rows are stacked, so that they share what they read. It spends its registers on
+    // those neighbours, which leaves too few to keep memory busy without prefetching.
+    let reads = nest.loads().filter(|load| nest.streams(load)).count();
+    let is_stencil = reads > nest.streams_read() && *rows != Index::ONE && each > 0;
+    let widest = if is_stencil { lanes } else { block };
     let threads = needed.next_power_of_two().clamp(lanes, widest.max(lanes));
     let stacked = if *rows == Index::ONE { 1 } else { (block / threads).max(1) };
     let spreads = Sides {
         outer: Spread::covering(rows, stacked, 1),
         inner: Spread::covering(&units, threads, unroll),
     };
-    // A stencil spends its registers on neighbours, which leaves too few for loads from memory.
-    let rereads = nest.loads().filter(|load| nest.streams(load)).count() > nest.streamed_loads().0;
-    let row_bytes = estimate(nest.extent(Side::Inner)) as i64 * nest.streamed_loads().1;
-    let ahead = scheduler.lookahead(row_bytes * i64::from(stacked));
-    let lookahead = (rereads && *rows != Index::ONE && ahead > 0).then_some((Side::Outer, ahead));
-    (nest, Tiling { lookahead, ..Tiling::new(runs, spreads) })
+    let mut tiling = Tiling::new(runs, spreads);
+    if is_stencil {
+        scheduler.prefetch(&nest, &mut tiling);
+    }
+    (nest, tiling)
 }
 
 /// Where in `order` a row long enough to align by itself begins, if there is one.
@@ -98,7 +97,7 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         return None;
     }
     let nest = region.flattened(&[&batch, outer, inner], sizes);
-    let each = scheduler.staged_unroll(&nest, crate::knob("turneach", 32))?;
+    let each = scheduler.staged_unroll(&nest, crate::knob("turneach", MOST_STAGED))?;
 
     // A short side is covered whole, which makes the tile one stretch of memory.
     let short = Side::BOTH.into_iter().rev().find_map(|side| {
@@ -106,7 +105,9 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         let bound = if extent.as_constant().is_some() { WHOLE_SIDE } else { 4 };
         Some((side, sizes.ceiling(extent, bound)?))
     });
-    let (block, bytes) = (scheduler.tuning.threads, nest.lead()?.dtype.bytes() as u32);
+    // Larger tiles have fewer ends, so narrow elements get a larger block.
+    let block = scheduler.tuning.threads * if staged_bytes(&nest) <= 4 { 2 } else { 1 };
+    let bytes = nest.lead()?.dtype.bytes() as u32;
     let (side, first) = match short {
         Some((side, length)) => {
             let threads = (ceil_div(length, each.min(8)) as u32).next_power_of_two().min(block);
@@ -114,7 +115,7 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         }
         None => {
             // Stores that end inside a sector are slow, so the tile is long in their direction.
-            let threads = crate::knob("turnthreads", 32).min(block);
+            let threads = scheduler.target.lanes;
             let unroll = (crate::knob("turnbytes", 512) / bytes / threads).clamp(1, each);
             (Side::Inner, balanced(nest.extent(Side::Inner), threads, unroll))
         }
@@ -130,9 +131,13 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
     };
     let fastest = if crate::knob("fastest", 1) == 1 { fastest } else { Side::Inner };
     // A warp of wide elements side by side needs no staging to fill its cache lines.
-    let is_coalesced = short.is_none() && bytes >= crate::knob("direct", 4);
+    let is_coalesced = short.is_none() && bytes >= crate::knob("direct", 32);
     let staged = Sides { outer: true, inner: !is_coalesced };
-    Some((nest, Tiling { staged, fastest, ..Tiling::new(Runs::SCALAR, spreads) }))
+    let mut tiling = Tiling { staged, fastest, ..Tiling::new(Runs::SCALAR, spreads) };
+    if crate::knob("turnahead", 1) == 1 {
+        scheduler.prefetch(&nest, &mut tiling);
+    }
+    Some((nest, tiling))
 }
 
 /// Covers `extent` in steps of at most `unroll`, so that the last is not mostly empty.

@@ -1,8 +1,7 @@
 //! Spreads rows that are too long for one step of one block, whichever way they lie in memory.
 
-use kernweld_ir::Target;
-
-use super::{Join, Keep, Scheduler, Spread, ceil_div};
+use super::model::ceil_div;
+use super::{Join, Keep, Scheduler, Spread};
 use crate::index::Index;
 use crate::sizes::differs_in_batch;
 
@@ -23,8 +22,6 @@ pub(super) struct Sweep<'a> {
     /// The threads and the unrolling that suit one step.
     pub threads: u32,
     pub unroll: u32,
-    /// Whether the units can be copied as they lie, with no pass through registers.
-    pub is_aligned: bool,
     /// The least change in `threads`.
     pub grain: u32,
     /// The bytes that the block reads for each unit.
@@ -34,7 +31,7 @@ pub(super) struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn steps(&self) -> i64 {
+    pub fn steps(&self) -> i64 {
         ceil_div(self.length, self.threads * self.unroll)
     }
 
@@ -46,7 +43,7 @@ impl Sweep<'_> {
 
     /// For rows that are read once. More `waves` of blocks even out the end of the kernel, and
     /// leave more partial results.
-    pub fn once(&self, scheduler: &Scheduler, waves: u32) -> (Spread, Join) {
+    pub fn once(&self, scheduler: &Scheduler, waves: u32) -> (Spread, Join, Keep) {
         let sharers = self.sharers(scheduler, waves);
         let cluster = 1 << sharers.min(scheduler.target.max_cluster.into()).ilog2();
         let is_quick = cluster > 1 && self.steps() <= cluster * MOST_CLUSTER_STEPS;
@@ -63,7 +60,11 @@ impl Sweep<'_> {
             _ if self.steps() <= MOST_CLUSTER_STEPS => (Index::ONE, Join::Apart),
             _ => (sharers.into(), Join::Deferred),
         };
-        (Spread { threads: self.threads, unroll: self.unroll, blocks, looped: true }, join)
+        (
+            Spread { threads: self.threads, unroll: self.unroll, blocks, looped: true },
+            join,
+            Keep::Nothing,
+        )
     }
 
     /// For rows that are read again once they are folded. They stay on chip if a cluster has room.
@@ -77,26 +78,16 @@ impl Sweep<'_> {
         let join = if cluster > 1 { Join::Cluster } else { Join::Apart };
         let share = ceil_div(self.length, cluster);
 
-        // Few blocks fit beside a large share, so each needs more threads to keep memory busy.
-        let (bytes, room) = (share * self.bytes, i64::from(scheduler.shared_bytes()) * 7 / 8);
-        let is_crowded = bytes > tuning.kept_bytes.into()
-            || !self.is_aligned && bytes * 2 > tuning.kept_bytes.into();
-        let crowd = if is_crowded { crate::knob("crowd", 2) } else { 1 };
-        let wanted =
-            (self.threads * crowd).min(self.threads * (Target::MAX_THREADS / tuning.threads));
+        let room = i64::from(tuning.kept_bytes.min(scheduler.shared_bytes() * 7 / 8));
+        // A share that overflows leaves room for few blocks, so each needs more threads.
+        let wanted = self.threads * if share * self.bytes > room { 2 } else { 1 };
         let at_once = i64::from(wanted * self.unroll) * if for_speed > for_room { 2 } else { 1 };
-        let steps =
-            if share <= at_once && !is_crowded { 1 } else { ceil_div(share, wanted * self.unroll) };
+        let steps = if share <= at_once { 1 } else { ceil_div(share, wanted * self.unroll) };
         // Fit the threads to the steps, so that the last step is not mostly empty.
         let fitted =
             (ceil_div(share, steps * i64::from(self.unroll)) as u32).next_multiple_of(self.grain);
         let threads = if self.is_bounded { fitted } else { wanted };
         let step_bytes = i64::from(threads * self.unroll) * self.bytes;
-        let room = if steps * step_bytes <= room && crate::knob("whole", 1) == 1 {
-            room
-        } else {
-            room.min(i64::from(crate::knob("part", 110)) << 10)
-        };
         let keep = match (room / step_bytes.max(1)).min(steps) {
             _ if self.is_bounded && steps == 1 => Keep::Registers,
             kept if kept == 0 || kept * 8 < steps || self.bytes == 0 || !self.is_bounded => {

@@ -93,7 +93,7 @@ impl Runs {
         let phase =
             |period| start.as_ref().map(|start| residue(start, period, sizes)).filter(is_settled);
         let peel = |margin| {
-            let period = width * crate::knob("period", 2);
+            let period = 2 * width;
             let sectors = phase(period).map(|phase| Peel { phase, period, margin });
             sectors.unwrap_or_else(|| Peel {
                 phase: phase(width).unwrap_or(Index::ZERO),
@@ -117,6 +117,11 @@ impl Runs {
             width,
             peel: (!fills).then_some(Peel { phase: Index::ZERO, period: width, margin: 0 }),
         })
+    }
+
+    /// Whether some access is [`Mode::Shifted`].
+    pub fn shifts(&self) -> bool {
+        self.peel.as_ref().is_some_and(|peel| peel.margin > 0)
     }
 
     /// How many runs cover `extent` elements, at most.
@@ -239,7 +244,7 @@ impl<'a> Analysis<'a> {
         let may_shift = is_load
             && stride == 1
             && touch.guard.is_none()
-            && self.runs.peel.as_ref().is_some_and(|peel| peel.margin > 0)
+            && self.runs.shifts()
             && !self.nest.axes_of(&row_start(&Linear::of(touch.offset))).contains(INNER);
         if may_shift && chunk * 2 < widest && widest as usize * touch.dtype.bytes() >= 8 {
             return Mode::Shifted { chunk: widest, phase: self.phase(touch.offset, 1, widest) };

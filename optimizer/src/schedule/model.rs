@@ -1,0 +1,110 @@
+//! What all schedulers assume about a GPU: how much keeps it busy, and what is too much.
+
+use super::vector::contiguous_side;
+use super::{Keep, Runs, Scheduler, Side, Tiling};
+use crate::region::Region;
+
+/// Statements that a kernel's unrolled body should stay under, for the driver's compile time.
+pub(super) const CODE_BUDGET: u32 = 1600;
+/// A row shorter than this has too many elements at its ends to be aligned by itself.
+pub(super) const SHORTEST_PEELED: i64 = 384;
+/// Elements in the smallest nest that repays the barriers of staging.
+const SMALLEST_STAGED: f64 = 4096.0;
+/// The most single elements that a thread takes in one step.
+pub(super) const MOST_STAGED: u32 = 32;
+/// Registers for each thread, if half of a processor's threads are to be resident.
+const LEAN_REGISTERS: u32 = 64;
+
+impl Scheduler<'_> {
+    /// The threads that a kernel needs in all to keep the card busy.
+    pub(super) fn plenty_of_threads(&self) -> i64 {
+        i64::from(self.target.processors * self.target.threads_per_processor / 2)
+    }
+
+    /// The shared memory that tiles and rows may take.
+    pub(super) fn shared_bytes(&self) -> u32 {
+        self.target.shared_per_block >> self.tuning.thrift
+    }
+
+    /// The widest run that keeps the body of `region` within the budget for code.
+    pub(super) fn widest_run(&self, region: &Region) -> u32 {
+        (2 * CODE_BUDGET / region.code().max(1)).min(16 >> self.tuning.thrift).max(1)
+    }
+
+    /// How many runs of `width` a thread should take at once, to have `in_flight` bytes of loads.
+    pub(super) fn unroll(&self, nest: &Region, width: u32, in_flight: u32) -> u32 {
+        // However narrow an element is in memory, it soon takes a register.
+        let least = nest.lead().map_or(1, |lead| lead.dtype.bytes().clamp(2, 4) as u32);
+        let wanted = in_flight / ((nest.streamed_bytes() as u32).max(least) * width);
+        wanted.min(CODE_BUDGET / (nest.code_per_element() * width)).clamp(1, 16)
+    }
+
+    /// Whether to stage the tiles of `nest` rather than move them in `runs`, and if so how many
+    /// elements a thread should take in each step.
+    pub(super) fn staging(&self, nest: &Region, runs: &Runs) -> Option<u32> {
+        let lead = nest.lead()?;
+        let fills_row = runs.width > 1 && *nest.extent(Side::Inner) == i64::from(runs.width).into();
+        let pays = runs.width as usize * lead.dtype.bytes() < 8
+            && !fills_row
+            && contiguous_side(nest, &lead).is_some()
+            && nest.estimated_volume(nest.all_axes()) >= SMALLEST_STAGED;
+        let wanted = (self.tuning.bytes_per_thread / nest.streamed_bytes().max(1) as u32).max(8);
+        pays.then(|| self.staged_unroll(nest, wanted)).flatten()
+    }
+
+    /// As many of the `wanted` elements for each thread as have room in the tiles of `nest`.
+    pub(super) fn staged_unroll(&self, nest: &Region, wanted: u32) -> Option<u32> {
+        // Padding and rounding can double a tile.
+        let fitting = self.shared_bytes() / (2 * self.tuning.threads * staged_bytes(nest).max(1));
+        let unroll =
+            wanted.min(CODE_BUDGET / nest.code_per_element()).min(fitting).min(MOST_STAGED);
+        (unroll >= 2).then_some(unroll)
+    }
+
+    /// Lets blocks prefetch for later ones: far enough ahead to cover the latency of memory, and
+    /// near enough that the cache still has the tile when its block starts.
+    pub(super) fn prefetch(&self, nest: &Region, tiling: &mut Tiling) {
+        let bytes =
+            i64::from(tiling.threads() * tiling.elements_per_thread()) * nest.streamed_bytes();
+        let distance = self.target.cache_bytes / 64 * crate::knob("ahead", 3);
+        if self.target.features.prefetch && bytes > 0 {
+            tiling.lookahead = Some(ceil_div(distance.into(), bytes) as u32);
+        }
+    }
+
+    /// Holds a light body to the registers that let several blocks share a processor. A compiler
+    /// spends more when it may.
+    pub(super) fn cap_registers(&self, nest: &Region, tiling: &mut Tiling) {
+        let (target, each) = (self.target, tiling.elements_per_thread());
+        let is_narrow =
+            nest.nodes().all(|(_, node)| node.dtype.bytes() <= 4 || !Side::Inner.is_in(node.axes));
+        if is_narrow
+            && each * nest.streams_read() as u32 <= LEAN_REGISTERS / 2
+            && nest.code_per_element() <= 64
+        {
+            let steps = if let Keep::Shared { steps, .. } = tiling.keep { steps } else { 0 };
+            let kept = steps * each * tiling.threads() * nest.streamed_bytes() as u32;
+            let threads =
+                (target.registers_per_processor / LEAN_REGISTERS).min(target.threads_per_processor);
+            tiling.resident = (threads / tiling.threads())
+                .min(target.shared_per_processor / kept.max(1))
+                .clamp(1, 16);
+        }
+    }
+}
+
+/// The bytes that one point of `nest` has in tiles.
+pub(super) fn staged_bytes(nest: &Region) -> u32 {
+    let staged = nest.touches().filter(|touch| contiguous_side(nest, touch).is_some());
+    staged.map(|touch| touch.dtype.bytes() as u32).sum()
+}
+
+/// `count` rounded up to a number of threads that the inner side may have.
+pub(super) fn team(count: i64, lanes: u32) -> u32 {
+    let count = count.clamp(1, 1 << 30) as u32;
+    if count <= lanes { count.next_power_of_two() } else { count.next_multiple_of(lanes) }
+}
+
+pub(super) fn ceil_div(numerator: i64, divisor: impl Into<i64>) -> i64 {
+    (numerator as u64).div_ceil(divisor.into().max(1) as u64) as i64
+}
