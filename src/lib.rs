@@ -44,6 +44,7 @@ pub use kernweld_ops as ops;
 pub use kernweld_ops::{BuildError, Builder, ElementwiseOp, ParseError, dims, keepdims, parse, s};
 pub use kernweld_optimizer::{
     Boundary, Explanation, Launch, LaunchReport, Options, Patch, PlanError, Resolved, Source,
+    Tuning,
 };
 pub use kernweld_runtime::*;
 pub use kernweld_simulator as simulator;

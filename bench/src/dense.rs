@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Also times each launch on its own.
     #[arg(long)]
     launches: bool,
+    /// Autotunes each program, as part of its compile time.
+    #[arg(long)]
+    autotune: bool,
 }
 
 fn parse_dim(text: &str) -> Result<(String, i64)> {
@@ -82,6 +85,9 @@ fn measure(
     let compile = || -> Result<_> {
         let device = bench.device.with_cache(Some(Cache::at(folder.path())));
         let kernel = device.compile(&parse(source)?)?;
+        if options.autotune {
+            return Ok(kernel.autotune(&sets[0])?);
+        }
         kernel.prepare(&sets[0])?;
         Ok(kernel)
     };
@@ -118,6 +124,9 @@ fn measure(
     if let [inputs] = &sets[..] {
         figures["call_into_us"] =
             call_us(&bench.device, |_| kernel.call_into(inputs, &outputs))?.into();
+    }
+    if options.autotune {
+        figures["tuning"] = format!("{:?}", kernel.tuning()).into();
     }
     if options.launches {
         let times = kernel.profile(&sets[0])?.launches;

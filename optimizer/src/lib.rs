@@ -24,6 +24,8 @@ mod schedule;
 mod simplify;
 mod sizes;
 
+use std::sync::Arc;
+
 use kernweld_ir::{Graph, Target};
 
 pub use options::{Options, Tuning};
@@ -35,14 +37,24 @@ pub use plan::{
 /// A graph that has been simplified, and can be planned for any target and call.
 #[derive(Clone, Debug)]
 pub struct Program {
-    graph: Graph,
+    graph: Arc<Graph>,
     options: Options,
 }
 
 impl Program {
     /// Expands composites, shares repeated work and drops dead code.
     pub fn new(graph: &Graph, options: &Options) -> Self {
-        Self { graph: simplify::simplify(graph), options: options.clone() }
+        Self { graph: Arc::new(simplify::simplify(graph)), options: options.clone() }
+    }
+
+    /// The same simplified graph, to be planned with another tuning.
+    pub fn with_tuning(&self, tuning: Tuning) -> Self {
+        Self { graph: self.graph.clone(), options: Options { tuning, ..self.options } }
+    }
+
+    /// The numbers that its schedulers aim for.
+    pub fn tuning(&self) -> Tuning {
+        self.options.tuning
     }
 
     /// The simplified graph. It has the inputs, outputs and dimensions of the original, but only

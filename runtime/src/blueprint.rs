@@ -108,6 +108,10 @@ impl Blueprint {
         Ok(Self { program, target, signature, plan, resolved })
     }
 
+    pub(crate) fn into_plan(self) -> Plan {
+        self.plan
+    }
+
     /// The simplified graph, whose values the explanation names.
     pub fn graph(&self) -> &Graph {
         self.program.graph()

@@ -1,6 +1,6 @@
 //! One opened driver, and the ownership of its objects.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// What everything on one device shares.
 pub struct Context {
     pub driver: Box<dyn Driver>,
+    /// Whether lanes round sizes up and keep freed blocks. The simulator starts without, so that it
+    /// sees each buffer's true end and every read of unwritten memory.
+    pub reuses_memory: AtomicBool,
     /// Every lane that may have work. Waiting for each spares the host's own streams, which
     /// waiting for the whole device would stall, or break if they were being captured.
     lanes: Mutex<Vec<Weak<Lane>>>,
@@ -20,7 +23,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(driver: Box<dyn Driver>) -> Arc<Self> {
-        Arc::new(Self { driver, lanes: Mutex::default() })
+        let reuses_memory = driver.card().memory.is_some().into();
+        Arc::new(Self { driver, reuses_memory, lanes: Mutex::default() })
     }
 
     pub fn new_lane(self: &Arc<Self>) -> Result<Arc<Lane>> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use kernweld_ir::{Array, DType, Element, Graph, Target};
 use kernweld_optimizer::Options;
@@ -153,6 +154,13 @@ impl Device {
     /// Until then it is kept for new ones.
     pub fn trim(&self) -> Result<()> {
         self.context().trim()
+    }
+
+    /// Sets whether a GPU rounds allocations up and keeps dropped ones for new tensors, as it does
+    /// at first. Without that calls are slower, but a memory checker sees where each tensor ends.
+    pub fn set_memory_reuse(&self, reuse: bool) -> Result<()> {
+        self.context().reuses_memory.store(reuse && self.is_gpu(), Ordering::Relaxed);
+        self.trim()
     }
 
     /// Copies an array to the device.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernweld_ir::Graph;
-use kernweld_optimizer::{Options, Program, Resolved, Signature};
+use kernweld_optimizer::{Options, Plan, Program, Resolved, Signature, Tuning};
 use parking_lot::RwLock;
 
 use crate::call::{Call, Form, Variant};
@@ -33,10 +33,19 @@ struct Shared {
 
 impl Executable {
     pub(crate) fn new(device: &Device, graph: &Graph, options: &Options) -> Self {
+        Self::of(device, Arc::new(graph.clone()), Program::new(graph, options))
+    }
+
+    /// The same program with another tuning, and no kernels yet.
+    pub(crate) fn with_tuning(&self, tuning: Tuning) -> Self {
+        Self::of(self.device(), self.0.graph.clone(), self.0.program.with_tuning(tuning))
+    }
+
+    fn of(device: &Device, graph: Arc<Graph>, program: Program) -> Self {
         Self(Arc::new(Shared {
             device: device.clone(),
-            graph: Arc::new(graph.clone()),
-            program: Arc::new(Program::new(graph, options)),
+            graph,
+            program: Arc::new(program),
             variants: RwLock::default(),
             recent: RwLock::default(),
         }))
@@ -50,6 +59,11 @@ impl Executable {
     /// The device that it runs on.
     pub fn device(&self) -> &Device {
         &self.0.device
+    }
+
+    /// The tuning of its [`Options`], or the one that [`Executable::autotune`] chose.
+    pub fn tuning(&self) -> Tuning {
+        self.0.program.tuning()
     }
 
     /// [`Stream::call`](crate::Stream::call) on the device's own stream.
@@ -69,8 +83,11 @@ impl Executable {
 
     /// The plan of a call with these inputs, to read.
     pub fn blueprint(&self, inputs: &[&dyn Argument]) -> Result<Blueprint> {
-        let (_, signature) = Form::bind(self.graph(), inputs, None)?;
-        Blueprint::plan(self.0.program.clone(), *self.device().target(), signature)
+        self.plan(&Form::bind(self.graph(), inputs, None)?.1)
+    }
+
+    pub(crate) fn plan(&self, signature: &Signature) -> Result<Blueprint> {
+        Blueprint::plan(self.0.program.clone(), *self.device().target(), signature.clone())
     }
 
     /// How many classes of call it has been compiled for.
@@ -102,22 +119,27 @@ impl Executable {
     }
 
     fn variant(&self, signature: &Signature) -> Result<Arc<Variant>> {
-        let find = |variants: &[Arc<Variant>]| {
-            variants.iter().find(|variant| variant.plan.accepts(signature)).cloned()
-        };
-        if let Some(variant) = find(&self.0.variants.read()) {
+        if let Some(variant) = find(&self.0.variants.read(), signature) {
             return Ok(variant);
         }
         // No lock is held while compiling, so calls of other classes go on meanwhile.
-        let plan = self.0.program.plan(self.device().target(), signature)?;
+        self.load(self.0.program.plan(self.device().target(), signature)?, signature)
+    }
+
+    /// Adds the `plan` for the class of `signature`, unless another thread gets there first.
+    pub(crate) fn load(&self, plan: Plan, signature: &Signature) -> Result<Arc<Variant>> {
         let modules = self.device().modules().load_all(plan.kernels())?;
         let mut variants = self.0.variants.write();
-        Ok(find(&variants).unwrap_or_else(|| {
+        Ok(find(&variants, signature).unwrap_or_else(|| {
             let variant = Arc::new(Variant { plan, modules });
             variants.push(variant.clone());
             variant
         }))
     }
+}
+
+fn find(variants: &[Arc<Variant>], signature: &Signature) -> Option<Arc<Variant>> {
+    variants.iter().find(|variant| variant.plan.accepts(signature)).cloned()
 }
 
 impl fmt::Debug for Executable {

@@ -10,6 +10,7 @@
 //! - A [`Capture`] records calls for a [`Replay`].
 //! - A [`Blueprint`] is a plan to read rather than to run, and needs no device.
 
+mod autotune;
 mod blueprint;
 mod cache;
 mod call;

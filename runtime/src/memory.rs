@@ -16,8 +16,7 @@ use crate::{Error, Result};
 pub struct Lane {
     stream: Owned,
     spare: Mutex<Spare>,
-    /// The most bytes to keep spare. The simulator keeps none, so that it sees each buffer's true
-    /// end and every read of unwritten memory.
+    /// The most bytes to keep spare.
     spare_limit: usize,
     retired: AtomicBool,
 }
@@ -59,6 +58,10 @@ impl Lane {
         self.free_spare();
     }
 
+    fn reuses_memory(&self) -> bool {
+        self.context().reuses_memory.load(Ordering::Relaxed)
+    }
+
     fn is_retired(&self) -> bool {
         self.retired.load(Ordering::Acquire)
     }
@@ -72,7 +75,7 @@ impl Lane {
 
     /// Uninitialized memory for this lane's work.
     pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Block> {
-        let size = if self.spare_limit == 0 { bytes } else { size_class(bytes) };
+        let size = if self.reuses_memory() { size_class(bytes) } else { bytes };
         let address = match self.take_spare(size) {
             Some(address) => address,
             None => self.allocate_anew(size).map_err(|error| match error {
@@ -109,7 +112,7 @@ impl Lane {
         let mut spare = self.spare.lock();
         spare.by_size.entry(size).or_default().push(address);
         spare.bytes += size;
-        if spare.bytes > self.spare_limit || self.is_retired() {
+        if spare.bytes > self.spare_limit || !self.reuses_memory() || self.is_retired() {
             drop(spare);
             self.free_spare();
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::context::Event;
-use crate::{Argument, Device, Executable, Result, Stream};
+use crate::{Argument, Device, Executable, Replay, Result, Stream, Tensor};
 
 /// How many times each measurement is taken.
 const SAMPLES: usize = 7;
@@ -43,21 +43,32 @@ impl Stream {
 }
 
 impl Executable {
-    /// Runs the call many times, and gives the median times.
-    pub fn profile(&self, inputs: &[&dyn Argument]) -> Result<Profile> {
+    /// The median time of a call among others in a captured graph, and that graph.
+    pub(crate) fn time_back_to_back(
+        &self,
+        inputs: &[&dyn Argument],
+        outputs: &[&Tensor],
+    ) -> Result<(Duration, Replay)> {
         /// Enough calls in a graph to hide the cost of launching it, unless they are slow.
         const MOST_CALLS: u32 = 20;
         const GRAPH_TIME: Duration = Duration::from_millis(20);
 
+        let stream = self.device().stream();
+        // The first call may have kernels to load.
+        self.call_into(inputs, outputs)?;
+        let once = stream.time(|| self.call_into(inputs, outputs))?;
+        let calls = (GRAPH_TIME.div_duration_f64(once) as u32).clamp(1, MOST_CALLS);
+        let mut capture = self.device().capture();
+        (0..calls).try_for_each(|_| capture.call_into(self, inputs, outputs))?;
+        let replay = capture.finish()?;
+        Ok((stream.median_time(|| replay.run())? / calls, replay))
+    }
+
+    /// Runs the call many times, and gives the median times.
+    pub fn profile(&self, inputs: &[&dyn Argument]) -> Result<Profile> {
         let (device, stream) = (self.device(), self.device().stream());
         let outputs = self.call(inputs)?;
-        let outputs: Vec<_> = outputs.iter().collect();
-        let once = stream.time(|| self.call_into(inputs, &outputs))?;
-        let calls = (GRAPH_TIME.div_duration_f64(once) as u32).clamp(1, MOST_CALLS);
-        let mut capture = device.capture();
-        (0..calls).try_for_each(|_| capture.call_into(self, inputs, &outputs))?;
-        let replay = capture.finish()?;
-        let whole = stream.median_time(|| replay.run())?;
+        let (whole, replay) = self.time_back_to_back(inputs, &Vec::from_iter(&outputs))?;
 
         let call = self.specialize(device.context(), inputs, None)?;
         let mut launches = vec![Vec::new(); call.resolved.launches.len()];
@@ -76,7 +87,7 @@ impl Executable {
                 samples.push(around[1].since(&around[0])?);
             }
         }
-        Ok(Profile { call: whole / calls, launches: launches.into_iter().map(median).collect() })
+        Ok(Profile { call: whole, launches: launches.into_iter().map(median).collect() })
     }
 }
 

@@ -50,8 +50,10 @@ fn shifted_in_place(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// One executable meets sizes of many classes, and then each again.
+/// One executable meets sizes of many classes, and then each again, in memory that the earlier
+/// calls have used.
 fn changing_sizes(device: &Device) -> Result<()> {
+    device.set_memory_reuse(true)?;
     let graph =
         program(DType::F32, "x: TYPE[m, n]", "x - max(x, axis=1, keepdims=true); sum(x, axis=0)");
     let executable = device.compile(&graph)?;

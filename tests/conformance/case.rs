@@ -6,7 +6,9 @@ use std::fmt;
 use anyhow::{Context, Result, anyhow, ensure};
 use fastrand::Rng;
 use kernweld::ir::graph::Value;
-use kernweld::{Argument, Array, DType, Device, Graph, Name, Options, Reference, Scalar, evaluate};
+use kernweld::{
+    Argument, Array, DType, Device, Graph, Name, Options, Reference, Scalar, Tuning, evaluate,
+};
 
 use crate::data::Data;
 use crate::edit::{Edit, edited};
@@ -100,7 +102,7 @@ impl Case {
         Self { options: Options { fuse: false, ..self.options }, ..self }
     }
 
-    /// With data, layouts, index width and the passing of scalars chosen by `seed`.
+    /// With data, layouts, index width, tuning and the passing of scalars chosen by `seed`.
     pub fn varied(self, seed: u64) -> Self {
         use Layout::*;
         let mut rng = Rng::with_seed(seed);
@@ -110,8 +112,12 @@ impl Case {
             _ => Layout::ALL.into(),
         };
         let (input_layouts, output_layouts) = (layouts(), layouts());
-        let options = Options { wide_indices: rng.u8(..3) == 0, ..self.options };
-        Self { input_layouts, output_layouts, options, scalars_on_device: rng.bool(), seed, ..self }
+        let (wide_indices, scalars_on_device) = (rng.u8(..3) == 0, rng.bool());
+        // The default is what nearly everyone runs, so it gets half of the cases.
+        let tunings = if rng.bool() { &Tuning::CANDIDATES[..1] } else { &Tuning::CANDIDATES[1..] };
+        let tuning = tunings[rng.usize(..tunings.len())];
+        let options = Options { wide_indices, tuning, ..self.options };
+        Self { input_layouts, output_layouts, options, scalars_on_device, seed, ..self }
     }
 
     pub fn dims(&self) -> Vec<i64> {
@@ -234,11 +240,12 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { input_layouts, output_layouts, scalars_on_device, in_place, .. } = self;
-        let Options { fuse, wide_indices, .. } = self.options;
+        let Options { fuse, wide_indices, tuning, .. } = self.options;
         for name in self.graph.dims() {
             writeln!(f, "# {name} = {}", self.sizes[name])?;
         }
         writeln!(f, "# fuse: {fuse}, wide indices: {wide_indices}, in place: {in_place}")?;
+        writeln!(f, "# {tuning:?}")?;
         writeln!(f, "# scalars on the device: {scalars_on_device}")?;
         writeln!(f, "# inputs: {input_layouts:?}, outputs: {output_layouts:?}")?;
         self.graph.fmt(f)

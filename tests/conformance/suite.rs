@@ -44,11 +44,13 @@ enum Platform {
 
 impl Platform {
     /// Each test has a device of its own, and so its own errors. None touches the user's cache.
+    /// Allocations are exact, so that a memory checker sees the smallest overrun.
     fn open(&self) -> Result<Device> {
         let device = match self {
             Self::Simulator(target) => Device::simulator(*target),
             Self::Gpu(device) => Device::open(device.name())?,
         };
+        device.set_memory_reuse(false)?;
         Ok(device.with_cache(None))
     }
 }

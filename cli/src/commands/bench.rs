@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::explain::Plan;
 use crate::inputs::{Inputs, SMALL_ELEMENTS, Uploaded};
-use crate::program::Program;
+use crate::program::Runnable;
 use crate::{Result, text};
 
 /// Time each launch, and compare its bandwidth with the device's ceiling
@@ -22,7 +22,7 @@ pub struct Bench {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
-    program: Program,
+    program: Runnable,
 }
 
 impl Bench {
@@ -37,8 +37,7 @@ impl Bench {
         let arguments = uploaded.arguments();
 
         let start = Instant::now();
-        let executable = device.compile_with(&graph, &self.program.options())?;
-        executable.prepare(&arguments)?;
+        let executable = self.program.compile(&device, &graph, &arguments, report)?;
         writeln!(report, "compiled or loaded in {:.1?}", start.elapsed())?;
         let (profile, ceiling) = (executable.profile(&arguments)?, device.copy_bandwidth()?);
         writeln!(report, "ceiling: {:.1} GB/s, by a copy on the device\n", ceiling / 1e9)?;

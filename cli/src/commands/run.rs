@@ -9,7 +9,7 @@ use kernweld::{Array, Graph, Tensor};
 
 use crate::data::npy;
 use crate::inputs::{Inputs, SMALL_ELEMENTS, Uploaded};
-use crate::program::Program;
+use crate::program::Runnable;
 use crate::{Error, Result, text};
 
 /// Run a program, and summarize or save its outputs
@@ -29,7 +29,7 @@ pub struct Run {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    program: Program,
+    program: Runnable,
 }
 
 impl Run {
@@ -38,8 +38,10 @@ impl Run {
         let (inputs, dims) = self.inputs.read(&graph, SMALL_ELEMENTS)?;
         write!(report, "{}{}", text::device(&device), text::sizes(&graph, &dims))?;
 
-        let executable = device.compile_with(&graph, &self.program.options())?;
-        let outputs = executable.call(&Uploaded::new(&device, &inputs)?.arguments())?;
+        let uploaded = Uploaded::new(&device, &inputs)?;
+        let arguments = uploaded.arguments();
+        let outputs =
+            self.program.compile(&device, &graph, &arguments, report)?.call(&arguments)?;
         device.synchronize()?;
         let outputs: Vec<_> = outputs.iter().map(Tensor::download).collect::<Result<_, _>>()?;
         for (name, output) in graph.outputs().keys().zip(&outputs) {

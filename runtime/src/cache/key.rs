@@ -1,20 +1,19 @@
-//! The name of a binary.
+//! The name of an entry.
 
 use std::hash::{Hash, Hasher};
 
-use kernweld_ir::Kernel;
-
 use crate::driver::Card;
 
-/// A hash of everything that decides a binary's bytes. Options need no place in it, because they
-/// have already shaped the kernel.
+/// A hash of everything that decides an entry's bytes. Options need no place in it, because they
+/// have already shaped the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub [u8; 32]);
 
 impl Key {
-    pub fn new(kernel: &Kernel, card: &Card) -> Self {
+    /// The key of a kernel's binary, or of whatever else follows from `content` on this card.
+    pub fn new(content: &impl Hash, card: &Card) -> Self {
         let mut transcript = Transcript::default();
-        (env!("KERNWELD_FINGERPRINT"), &card.toolchain, card.target, kernel).hash(&mut transcript);
+        (env!("KERNWELD_FINGERPRINT"), &card.toolchain, card.target, content).hash(&mut transcript);
         Self(blake3::hash(&transcript.0).into())
     }
 }

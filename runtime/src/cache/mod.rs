@@ -47,6 +47,10 @@ impl Modules {
         Self { context, disk, loaded: Mutex::default() }
     }
 
+    pub fn disk(&self) -> Option<&Cache> {
+        self.disk.as_ref()
+    }
+
     /// A module for each kernel. They are built in parallel.
     pub fn load_all(&self, kernels: &[Kernel]) -> Result<Vec<Arc<Module>>> {
         kernels.par_iter().map(|kernel| self.load(kernel)).collect()

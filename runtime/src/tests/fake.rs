@@ -28,6 +28,9 @@ pub enum Asked {
     Replay,
 }
 
+/// How long a launch of each kernel takes.
+pub type Pace = Box<dyn Fn(&Kernel) -> Duration + Send>;
+
 pub struct Fake {
     card: Card,
     pub error_flag: AtomicU32,
@@ -35,8 +38,13 @@ pub struct Fake {
     pub objects: AtomicUsize,
     pub allocations: Mutex<HashMap<Address, usize>>,
     next: AtomicUsize,
-    /// The stream on which each event was recorded.
-    events: Mutex<HashMap<Handle, Handle>>,
+    pub pace: Mutex<Pace>,
+    /// The time of all launches and replays so far.
+    clock: Mutex<Duration>,
+    /// When each stream began its capture, and how long each graph takes.
+    captures: Mutex<HashMap<Handle, Duration>>,
+    /// The stream on which each event was recorded, and when.
+    events: Mutex<HashMap<Handle, (Handle, Duration)>>,
     log: Mutex<Vec<Asked>>,
 }
 
@@ -54,6 +62,9 @@ impl Fake {
             objects: AtomicUsize::new(0),
             allocations: Mutex::default(),
             next: AtomicUsize::new(1),
+            pace: Mutex::new(Box::new(|_| Duration::ZERO)),
+            clock: Mutex::default(),
+            captures: Mutex::default(),
             events: Mutex::default(),
             // With room to spare, so that recording is not counted as the runtime allocating.
             log: Mutex::new(Vec::with_capacity(1 << 16)),
@@ -116,16 +127,17 @@ impl Driver for Arc<Fake> {
     }
 
     unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()> {
-        self.events.lock().insert(event, stream);
+        self.events.lock().insert(event, (stream, *self.clock.lock()));
         Ok(())
     }
 
     unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
-        self.note(Asked::Wait { stream, on: self.events.lock()[&event] })
+        self.note(Asked::Wait { stream, on: self.events.lock()[&event].0 })
     }
 
-    unsafe fn elapsed(&self, _: Handle, _: Handle) -> Result<Duration> {
-        Ok(Duration::ZERO)
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration> {
+        let events = self.events.lock();
+        Ok(events[&end].1 - events[&start].1)
     }
 
     unsafe fn allocate(&self, _: Handle, bytes: usize) -> Result<Address> {
@@ -172,18 +184,25 @@ impl Driver for Arc<Fake> {
     unsafe fn launch(&self, stream: Handle, dispatch: Dispatch) -> Result<()> {
         // Gives another thread the chance to get between two launches.
         std::thread::yield_now();
+        *self.clock.lock() += self.pace.lock()(dispatch.kernel);
         self.note(Asked::Launch { stream, function: dispatch.function })
     }
 
-    unsafe fn begin_capture(&self, _: Handle) -> Result<()> {
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+        self.captures.lock().insert(stream, *self.clock.lock());
         Ok(())
     }
 
-    unsafe fn end_capture(&self, _: Handle) -> Result<Handle> {
-        Ok(self.create())
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+        let (graph, mut captures) = (self.create(), self.captures.lock());
+        let time = *self.clock.lock() - captures[&stream];
+        captures.insert(graph, time);
+        Ok(graph)
     }
 
-    unsafe fn replay(&self, _: Handle, _: Handle) -> Result<()> {
+    unsafe fn replay(&self, _: Handle, graph: Handle) -> Result<()> {
+        let time = self.captures.lock()[&graph];
+        *self.clock.lock() += time;
         self.note(Asked::Replay)
     }
 }

@@ -25,6 +25,18 @@ fn a_freed_block_serves_a_similar_size_on_its_own_stream() {
 }
 
 #[test]
+fn without_reuse_each_block_is_exact_and_new() {
+    let (device, fake) = Fake::open();
+    device.zeros(DType::U8, &[256]).unwrap();
+    device.set_memory_reuse(false).unwrap();
+    let sizes = || fake.allocations.lock().values().copied().collect::<Vec<_>>();
+    let tensor = device.zeros(DType::U8, &[250]).unwrap();
+    assert_eq!(sizes(), [250]);
+    drop(tensor);
+    assert_eq!(sizes(), []);
+}
+
+#[test]
 fn spare_blocks_are_bounded() {
     let (device, fake) = Fake::open();
     for mebibytes in 1..200 {

@@ -4,11 +4,11 @@ mod generate;
 mod shrink;
 mod steps;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use kernweld::{Device, Reference};
+use kernweld::{Device, Reference, Tuning};
 
 use crate::case::Case;
 use crate::suite::{Suite, setting};
@@ -50,14 +50,16 @@ fn check(case: &Case, device: &Device, references: &[Reference]) -> Result<()> {
 
 /// Single graphs may drown in rounding error, but the lot of them must not.
 fn graphs_are_varied_and_checked() -> Result<()> {
-    let (mut ops, mut shares) = (BTreeSet::new(), Vec::new());
+    let (mut ops, mut tunings, mut shares) = (BTreeSet::new(), HashSet::new(), Vec::new());
     for case in (0..DEFAULT_GRAPHS).map(generate) {
         ops.extend(case.graph.nodes().map(|(_, node)| node.op.name()));
+        tunings.insert(case.options.tuning);
         shares.extend(case.references()?.iter().map(Reference::unchecked_share));
     }
     let unchecked = shares.iter().sum::<f64>() / shares.len() as f64;
     ensure!(unchecked < 0.05, "{:.0}% of the mean output is unchecked", 100.0 * unchecked);
     ensure!(ops.len() >= 100, "only {} ops occur: {ops:?}", ops.len());
+    ensure!(tunings.len() == Tuning::CANDIDATES.len(), "only these tunings occur: {tunings:?}");
     Ok(())
 }
 

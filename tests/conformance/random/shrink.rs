@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kernweld::Tuning;
 use kernweld::ir::graph::Op;
 
 use crate::case::Case;
@@ -48,6 +49,8 @@ fn simpler(case: &Case) -> Vec<Case> {
         }
     }
     change(case.options.wide_indices, &|case| case.options.wide_indices = false);
+    let usual = Tuning::default();
+    change(case.options.tuning != usual, &|case| case.options.tuning = usual);
     change(!case.options.fuse, &|case| case.options.fuse = true);
     change(case.in_place, &|case| case.in_place = false);
     change(case.scalars_on_device, &|case| case.scalars_on_device = false);
