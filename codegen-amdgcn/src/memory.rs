@@ -18,7 +18,7 @@ impl<'c> Function<'_, 'c> {
         let (table, long) = (self.function.get_last_param().expect("verified"), self.ty(Type::U64));
         let offset = self.builder.build_int_mul(
             self.value(index)?.into_int_value(),
-            self.word(8).into_int_value(),
+            self.word(16).into_int_value(),
             "",
         )?;
         Ok(self.builder.build_load(
@@ -105,6 +105,8 @@ impl<'c> Function<'_, 'c> {
                 Ok(fence(Order::Acquire, Scope::Block)?)
             }
             Sync::Fence(scope) => Ok(fence(Order::AcquireRelease, scope)?),
+            // In units of 64 cycles.
+            Sync::Pause => self.call("amdgcn.s.sleep", &[], &[self.word(16)]).map(drop),
             Sync::ClusterArrive
             | Sync::ClusterLeave
             | Sync::ClusterWait

@@ -88,6 +88,7 @@ impl Printer {
             Sync::ClusterWait => "barrier.cluster.wait.aligned",
             Sync::Fence(Scope::Block) => "fence.acq_rel.cta",
             Sync::Fence(Scope::Device) => "fence.acq_rel.gpu",
+            Sync::Pause => "nanosleep.u32 800",
             Sync::AwaitCopies => "cp.async.wait_all",
             Sync::AwaitPrevious => "griddepcontrol.wait",
             Sync::AdmitNext => "griddepcontrol.launch_dependents",

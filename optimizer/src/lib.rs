@@ -68,7 +68,3 @@ impl Program {
         plan::make(&self.graph, target, &self.options, signature)
     }
 }
-
-pub(crate) fn knob(name: &str, default: u32) -> u32 {
-    std::env::var(format!("KW_{name}")).map_or(default, |text| text.parse().unwrap())
-}

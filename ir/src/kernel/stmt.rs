@@ -250,6 +250,8 @@ pub enum Sync {
     ClusterWait,
     /// An acquire and release fence.
     Fence(Scope),
+    /// Rests for about the time of an access to memory, so that polling does not crowd out work.
+    Pause,
     /// Waits until this thread's copies have ended.
     AwaitCopies,
     /// Waits until the previous launch has ended and its writes are visible. Only in a kernel

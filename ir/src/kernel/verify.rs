@@ -173,7 +173,7 @@ impl<'a> Verifier<'a> {
             }
             Stmt::Sync(sync) => {
                 let available = match sync {
-                    Sync::Barrier | Sync::Fence(_) => true,
+                    Sync::Barrier | Sync::Fence(_) | Sync::Pause => true,
                     Sync::ClusterArrive | Sync::ClusterLeave | Sync::ClusterWait => {
                         self.kernel.cluster > 1
                     }

@@ -128,11 +128,7 @@ impl<'k> Lowerer<'k> {
             shared_bytes: Cell::new(0),
             owes_cluster_wait: Cell::new(false),
         };
-        let block = if tiling.join == Join::LookBack && crate::knob("ticket", 1) == 1 {
-            lowerer.take_ticket()
-        } else {
-            block
-        };
+        let block = if tiling.join == Join::LookBack { lowerer.take_ticket() } else { block };
         (lowerer.block, lowerer.batch) = lowerer.locate(block.convert(int));
         lowerer.prefetch(block.convert(int));
         lowerer

@@ -18,6 +18,13 @@ use crate::schedule::{Join, Ledger};
 /// The upper half of a ledger's word, once the lower half is there.
 const PUBLISHED: u64 = 1 << 32;
 
+/// Consecutive entries on one level of the ledger, which one warp adds up.
+struct Group<'k> {
+    level: usize,
+    first: Val<'k>,
+    count: Val<'k>,
+}
+
 impl<'k> Lowerer<'k> {
     fn ledger(&self) -> &'k Ledger {
         self.schedule.ledger.as_ref().expect("blocks that look back have a ledger")
@@ -150,60 +157,74 @@ impl<'k> Lowerer<'k> {
 
     /// Publishes this block's `total`, and gives that of the row's blocks before it.
     fn look_back(&self, id: Id, total: &State<'k>) -> State<'k> {
-        let (builder, radix, depth) =
-            (self.builder, self.setting.target.lanes, self.ledger().depth);
-        let (combiner, identity, board) =
-            (self.combiner(id), self.identity(id), self.board(id, depth));
+        let (builder, radix) = (self.builder, self.setting.target.lanes);
         let (thread, warps) = (builder.thread_index(), self.tiling.threads() / radix);
         let (warp, lane) = (quotient(thread, radix), remainder(thread, radix).convert(self.int));
-
-        // At each level: this block's entry, and how many of its group come before that.
-        let mut length = self.size(&self.tiling.spreads.inner.blocks).value();
-        let mut first = self.times(self.block.outer.into(), &self.ledger().pitch).value();
-        let mut own = self.block.inner;
-        let mut levels = Vec::new();
-        for _ in 0..depth {
-            levels.push((first + own, remainder(own, radix)));
-            (first, length) = (first + length, quotient(length + (radix - 1), radix));
-            own = quotient(own, radix);
-        }
+        let (own, groups) = self.ledger_entries();
+        let (combiner, board) = (self.combiner(id), self.board(id, groups.len() as u32));
         // The last of a full group knows the group's total, and publishes it a level up.
-        let publish_above = |level: usize, below: &[State<'k>]| {
-            let Some(&(entry, _)) = levels.get(level + 1) else { return };
-            let is_last = levels[..=level]
-                .iter()
-                .fold(thread.eq(0), |is, (_, digit)| is & digit.eq(radix - 1));
-            let group: Vec<_> = below.iter().chain([total]).cloned().collect();
-            self.publish(id, entry, &combiner.merge_locally(&group), is_last);
+        let publish = |level: usize, below: &[State<'k>]| {
+            let Some(&(entry, is_last)) = own.get(level) else { return };
+            let all: Vec<_> = below.iter().chain([total]).cloned().collect();
+            self.publish(id, entry, &combiner.merge_locally(&all), is_last & thread.eq(0));
         };
 
-        builder.comment("add the blocks before, with a warp for each level of the ledger");
-        self.publish(id, levels[0].0, total, thread.eq(0));
-        for (round, levels) in levels.chunks(warps as usize).enumerate() {
-            builder.when(warp.lt(levels.len()), || {
-                let pick = |chosen: (Val<'k>, Val<'k>), (nth, &(entry, digit)): (usize, _)| {
-                    (warp.eq(nth).select(entry, chosen.0), warp.eq(nth).select(digit, chosen.1))
-                };
-                let (entry, digit) = levels.iter().enumerate().skip(1).fold(levels[0], pick);
-                let sibling = self.wait_for(id, entry - digit + lane, lane.lt(digit));
-                let sibling = either(lane.lt(digit), &sibling, &identity);
-                let siblings = self.merge_lanes(combiner, &[sibling], radix, 1);
-                board.write(
-                    Affine::from(warp) + round as i64 * i64::from(warps),
-                    &siblings,
-                    lane.eq(0),
+        builder.comment("add the blocks before, with a warp for each group of the ledger");
+        publish(0, &[]);
+        for (round, groups) in groups.chunks(warps as usize).enumerate() {
+            builder.when(warp.lt(groups.len()), || {
+                let choices = groups.iter().map(|group| vec![group.first, group.count]).enumerate();
+                let own = choices
+                    .reduce(|(_, others), (nth, own)| (nth, either(warp.eq(nth), &own, &others)));
+                let (first, count) =
+                    own.map(|(_, own)| (own[0], own[1])).expect("a round has a group");
+                let sum = self.merge_lanes(
+                    combiner,
+                    &[self.wait_for(id, first + lane, lane.lt(count))],
+                    radix,
+                    1,
                 );
-                // Were this to wait for the higher levels, each group would wait for the last.
+                board.write(Affine::from(warp) + round as i64 * i64::from(warps), &sum, lane.eq(0));
+                // Were this to wait for the other warps, each group would wait for the one before.
                 if round == 0 {
-                    publish_above(0, &[siblings]);
+                    publish(1, &[sum]);
                 }
             });
         }
         builder.sync(Sync::Barrier);
-        let read = |level| board.read(builder.i32(level as i32).into(), None, builder.bool(true));
-        let siblings: Vec<_> = (0..depth).map(read).collect();
-        (1..levels.len()).for_each(|level| publish_above(level, &siblings[..=level]));
-        combiner.merge_locally(&siblings)
+        let read = |nth| board.read(builder.i32(nth as i32).into(), None, builder.bool(true));
+        let sums: Vec<_> = (0..groups.len()).map(read).collect();
+        for level in 2..own.len() {
+            publish(level, &sums[..groups.partition_point(|group| group.level < level)]);
+        }
+        combiner.merge_locally(&sums)
+    }
+
+    /// For each level, the entry that covers this block and whether the block is its last. Also the
+    /// groups of entries that cover the blocks before, lowest level first.
+    fn ledger_entries(&self) -> (Vec<(Val<'k>, Val<'k>)>, Vec<Group<'k>>) {
+        let radix = self.setting.target.lanes;
+        let mut length = self.size(&self.tiling.spreads.inner.blocks).value();
+        let mut first = self.times(self.block.outer.into(), &self.ledger().pitch).value();
+        let (mut own, mut read, mut is_last) =
+            (self.block.inner, self.block.inner, self.builder.bool(true));
+        let (mut entries, mut groups) = (Vec::new(), Vec::new());
+        for level in 0..self.ledger().depth as usize {
+            entries.push((first + own, is_last));
+            let count = remainder(read, radix);
+            groups.push(Group { level, first: first + read - count, count });
+            is_last = is_last & remainder(own, radix).eq(radix - 1);
+            (own, read) = (quotient(own, radix), quotient(read, radix));
+            // The totals of the latest groups are late, so spare warps read their members instead.
+            let spare_warps = (self.tiling.threads() / radix).saturating_sub(self.ledger().depth);
+            for _ in (0..spare_warps).filter(|_| level == 0 && self.ledger().depth > 1) {
+                let count = read.min(1) * radix;
+                read = read - read.min(1);
+                groups.push(Group { level, first: first + read * radix, count });
+            }
+            (first, length) = (first + length, quotient(length + (radix - 1), radix));
+        }
+        (entries, groups)
     }
 
     /// The words of the ledger that hold the scan `id`'s state at `entry`.
@@ -223,27 +244,25 @@ impl<'k> Lowerer<'k> {
         }
     }
 
-    /// The state at `entry`, once it is there. Lanes for which `guard` fails do not wait.
+    /// The state at `entry`, once it is there, or the identity where `guard` fails.
     fn wait_for(&self, id: Id, entry: Val<'k>, guard: Val<'k>) -> State<'k> {
-        let builder = self.builder;
+        let (builder, identity) = (self.builder, self.identity(id));
         let unread: Vec<_> =
             self.ledger_words(id, entry).map(|_| builder.constant(Type::U64, 0)).collect();
         let words = builder.repeat(&unread, |_| {
-            let words: Vec<_> = self
-                .ledger_words(id, entry)
-                .map(|word| builder.load(Type::U64, word.guarded(guard))[0])
-                .collect();
-            let is_missing = words
-                .iter()
-                .fold(builder.bool(false), |missing, word| missing | word.lt(PUBLISHED));
-            (words, guard & is_missing)
+            let poll = |word: Access| builder.load(Type::U64, word.guarded(guard))[0];
+            let words: Vec<_> = self.ledger_words(id, entry).map(poll).collect();
+            let is_missing = guard
+                & words.iter().fold(builder.bool(false), |any, word| any | word.lt(PUBLISHED));
+            builder.when(is_missing, || builder.sync(Sync::Pause));
+            (words, is_missing)
         });
         let mut halves = words.into_iter().map(|word| word.convert(Type::U32));
         let mut next = || halves.next().expect("a word for each half");
-        let member = |like: Val| match like.ty().bytes() {
+        let member = |like: &Val| match like.ty().bytes() {
             8 => Val::from_halves(next(), next(), like.ty()),
             _ => next().bitcast(like.ty()),
         };
-        self.identity(id).into_iter().map(member).collect()
+        either(guard, &identity.iter().map(member).collect::<Vec<_>>(), &identity)
     }
 }

@@ -109,17 +109,7 @@ pub(super) fn schedule(
     };
     let fastest = if join == Join::Cluster { Side::Outer } else { Side::Inner };
     let tiling = Tiling::new(runs, Sides { outer, inner });
-    (
-        nest,
-        Tiling {
-            swept: Side::Outer,
-            join,
-            keep,
-            staged: Sides::both(staged.is_some()),
-            fastest,
-            ..tiling
-        },
-    )
+    (nest, Tiling { swept: Side::Outer, join, keep, staged: staged.is_some(), fastest, ..tiling })
 }
 
 /// The kept axes inside the swept ones are the columns. Those outside are a batch of planes, unless

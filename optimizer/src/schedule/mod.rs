@@ -122,8 +122,7 @@ impl Scheduler<'_> {
 
         let analysis = vector::Analysis::new(&nest, &tiling.runs, self.sizes);
         let modes = nest.touches().map(|touch| {
-            let along =
-                vector::contiguous_side(&nest, &touch).filter(|&along| tiling.staged[along]);
+            let along = vector::contiguous_side(&nest, &touch).filter(|_| tiling.staged);
             let staged = along.map(|along| {
                 let pitch = Linear::of(touch.offset).stride(along.other().axis());
                 // Lanes that go down the columns of a tile need its rows in different banks.

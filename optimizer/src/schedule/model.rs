@@ -12,8 +12,6 @@ pub(super) const SHORTEST_PEELED: i64 = 384;
 const SMALLEST_STAGED: f64 = 4096.0;
 /// The most single elements that a thread takes in one step.
 pub(super) const MOST_STAGED: u32 = 32;
-/// Registers for each thread, if half of a processor's threads are to be resident.
-const LEAN_REGISTERS: u32 = 64;
 
 impl Scheduler<'_> {
     /// The threads that a kernel needs in all to keep the card busy.
@@ -66,26 +64,23 @@ impl Scheduler<'_> {
     pub(super) fn prefetch(&self, nest: &Region, tiling: &mut Tiling) {
         let bytes =
             i64::from(tiling.threads() * tiling.elements_per_thread()) * nest.streamed_bytes();
-        let distance = self.target.cache_bytes / 64 * crate::knob("ahead", 3);
+        let distance = self.target.cache_bytes / 20;
         if self.target.features.prefetch && bytes > 0 {
             tiling.lookahead = Some(ceil_div(distance.into(), bytes) as u32);
         }
     }
 
-    /// Holds a light body to the registers that let several blocks share a processor. A compiler
+    /// Holds a light body to about this many `registers`, which lets several blocks share a processor. A compiler
     /// spends more when it may.
-    pub(super) fn cap_registers(&self, nest: &Region, tiling: &mut Tiling) {
+    pub(super) fn cap_registers(&self, nest: &Region, tiling: &mut Tiling, registers: u32) {
         let (target, each) = (self.target, tiling.elements_per_thread());
         let is_narrow =
             nest.nodes().all(|(_, node)| node.dtype.bytes() <= 4 || !Side::Inner.is_in(node.axes));
-        if is_narrow
-            && each * nest.streams_read() as u32 <= LEAN_REGISTERS / 2
-            && nest.code_per_element() <= 64
-        {
+        if is_narrow && each * nest.streams_read() as u32 <= 32 && nest.code_per_element() <= 64 {
             let steps = if let Keep::Shared { steps, .. } = tiling.keep { steps } else { 0 };
             let kept = steps * each * tiling.threads() * nest.streamed_bytes() as u32;
             let threads =
-                (target.registers_per_processor / LEAN_REGISTERS).min(target.threads_per_processor);
+                (target.registers_per_processor / registers).min(target.threads_per_processor);
             tiling.resident = (threads / tiling.threads())
                 .min(target.shared_per_processor / kept.max(1))
                 .clamp(1, 16);

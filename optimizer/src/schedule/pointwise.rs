@@ -12,6 +12,8 @@ use crate::sizes::estimate;
 
 /// A transposed plane with fewer elements is turned by the first-level cache.
 const SMALLEST_PLANE: i64 = 1024;
+/// Bytes that a tile stores side by side.
+const STORED_STRETCH: u32 = 512;
 /// A tile covers a side up to this long.
 const WHOLE_SIDE: i64 = 64;
 
@@ -97,7 +99,7 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         return None;
     }
     let nest = region.flattened(&[&batch, outer, inner], sizes);
-    let each = scheduler.staged_unroll(&nest, crate::knob("turneach", MOST_STAGED))?;
+    let each = scheduler.staged_unroll(&nest, MOST_STAGED)?;
 
     // A short side is covered whole, which makes the tile one stretch of memory.
     let short = Side::BOTH.into_iter().rev().find_map(|side| {
@@ -116,7 +118,7 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
         None => {
             // Stores that end inside a sector are slow, so the tile is long in their direction.
             let threads = scheduler.target.lanes;
-            let unroll = (crate::knob("turnbytes", 512) / bytes / threads).clamp(1, each);
+            let unroll = (STORED_STRETCH / bytes / threads).clamp(1, each);
             (Side::Inner, balanced(nest.extent(Side::Inner), threads, unroll))
         }
     };
@@ -129,14 +131,8 @@ fn transposed(scheduler: &Scheduler, region: &Region, order: &[usize]) -> Option
     } else {
         Side::Inner
     };
-    let fastest = if crate::knob("fastest", 1) == 1 { fastest } else { Side::Inner };
-    // A warp of wide elements side by side needs no staging to fill its cache lines.
-    let is_coalesced = short.is_none() && bytes >= crate::knob("direct", 32);
-    let staged = Sides { outer: true, inner: !is_coalesced };
-    let mut tiling = Tiling { staged, fastest, ..Tiling::new(Runs::SCALAR, spreads) };
-    if crate::knob("turnahead", 1) == 1 {
-        scheduler.prefetch(&nest, &mut tiling);
-    }
+    let mut tiling = Tiling { staged: true, fastest, ..Tiling::new(Runs::SCALAR, spreads) };
+    scheduler.prefetch(&nest, &mut tiling);
     Some((nest, tiling))
 }
 

@@ -135,11 +135,8 @@ impl<'a> Rows<'a> {
         } else {
             Keep::Registers
         };
-        let mut tiling = Tiling {
-            keep,
-            staged: Sides::both(self.staged),
-            ..self.tiling(stacked, each.max(1), inner)
-        };
+        let mut tiling =
+            Tiling { keep, staged: self.staged, ..self.tiling(stacked, each.max(1), inner) };
         if self.pattern.crosses() {
             // Every block adds a row of partial results, so there are only as many as are resident.
             tiling.resident = (scheduler.tuning.threads / tiling.threads()).max(1);
@@ -150,9 +147,7 @@ impl<'a> Rows<'a> {
         } else if self.is_plenty && (self.staged || self.runs.shifts()) {
             // Staging and shifting take time in which the block has no loads in flight.
             scheduler.prefetch(nest, &mut tiling);
-            if self.staged {
-                scheduler.cap_registers(nest, &mut tiling);
-            }
+            scheduler.cap_registers(nest, &mut tiling, if self.staged { 64 } else { 128 });
         }
         Some(tiling)
     }
@@ -210,11 +205,7 @@ impl<'a> Rows<'a> {
             ),
             // Each block waits for others, so it should hold more while it does.
             _ => (
-                Spread::covering(
-                    &units,
-                    sweep.threads,
-                    sweep.unroll * crate::knob("scanunroll", 2),
-                ),
+                Spread::covering(&units, sweep.threads, sweep.unroll * 2),
                 Join::LookBack,
                 Keep::Nothing,
             ),
@@ -222,11 +213,11 @@ impl<'a> Rows<'a> {
         let mut tiling = Tiling { join, keep, ..self.tiling(1, 1, inner) };
         if join == Join::LookBack {
             scheduler.prefetch(nest, &mut tiling);
-            if crate::knob("scanblocks", 0) > 0 {
-                tiling.resident = crate::knob("scanblocks", 0);
-            }
-        } else if matches!(keep, Keep::Shared { overflows: true, .. }) {
-            scheduler.cap_registers(nest, &mut tiling);
+            scheduler.cap_registers(nest, &mut tiling, 64);
+        } else if let Keep::Shared { overflows, .. } = keep
+            && (overflows || self.runs.shifts())
+        {
+            scheduler.cap_registers(nest, &mut tiling, if overflows { 64 } else { 84 });
         }
         tiling
     }

@@ -71,9 +71,8 @@ pub(crate) struct Tiling {
     pub swept: Side,
     pub join: Join,
     pub keep: Keep,
-    /// The accesses that go through tiles in shared memory, by the side along which they are
-    /// contiguous. With any, runs are single elements.
-    pub staged: Sides<bool>,
+    /// Whether streamed accesses go through tiles in shared memory. Runs are then single elements.
+    pub staged: bool,
     /// How far ahead in the grid the block is whose tile each block prefetches.
     pub lookahead: Option<u32>,
     /// The side along which consecutive blocks lie.
@@ -91,7 +90,7 @@ impl Tiling {
             swept,
             join,
             keep,
-            staged: Sides::default(),
+            staged: false,
             lookahead: None,
             fastest: Side::Inner,
             resident: 1,

@@ -304,7 +304,7 @@ impl<'a> Warp<'a> {
                 }
             }
             Sync::AwaitPrevious => self.admitted |= self.active,
-            Sync::Fence(_) | Sync::AdmitNext => {}
+            Sync::Fence(_) | Sync::Pause | Sync::AdmitNext => {}
         }
         Ok(())
     }

@@ -1,0 +1,165 @@
+//! What the optimizer decides, seen from outside. The conformance suite checks what kernels compute.
+
+use kernweld_ir::Target;
+use kernweld_optimizer::{Explanation, Layout, Options, Passing, Plan, Program, Signature};
+
+fn program(source: &str) -> Program {
+    Program::new(&kernweld_ops::parse(source).unwrap(), &Options::default())
+}
+
+fn plan_for(source: &str, target: Target) -> (Plan, Explanation) {
+    let program = program(source);
+    let signature = Signature::contiguous(program.graph(), &[]);
+    let plan = program.plan(&target, &signature).unwrap();
+    plan.kernels().iter().for_each(|kernel| kernel.verify(&target).unwrap());
+    let explanation = plan.explain(&signature);
+    (plan, explanation)
+}
+
+fn explain(source: &str) -> Explanation {
+    plan_for(source, Target::SM_90).1
+}
+
+fn repeated(count: usize, line: impl Fn(usize) -> String) -> String {
+    (1..=count).map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn each_length_of_row_gets_its_schedule() {
+    let cases = [
+        ("f32[65536, 12]", "rows in registers"),
+        ("bf16[65536, 67]", "tiles staged in shared memory"),
+        ("bf16[4096, 1021]", "the ends of each row apart; rows in registers"),
+        ("bf16[4096, 50257]", "rows in shared memory"),
+        ("f32[512, 262144]", "rows in shared memory; a cluster of 16"),
+        ("f32[64, 1048576]", "their ends read twice"),
+        ("f32[4, 128256]", "rows in registers; a cluster of 16"),
+    ];
+    for (ty, schedule) in cases {
+        let launches = explain(&format!("input x: {ty}\noutput y = softmax(x, axis=1)")).launches;
+        assert_eq!(launches.len(), 1, "{ty}");
+        assert!(launches[0].schedule.contains(schedule), "{ty}: {}", launches[0].schedule);
+        assert_eq!(launches[0].bytes_read, launches[0].bytes_written, "{ty}");
+    }
+}
+
+#[test]
+fn a_spelled_out_softmax_is_one_kernel() {
+    let source = "input x: f32[4096, 1024]
+        e = exp(x - max(x, axis=1, keepdims=true))
+        output y = e / sum(e, axis=1, keepdims=true)";
+    let explanation = explain(source);
+    assert_eq!((explanation.launches.len(), explanation.temporary_bytes), (1, 0));
+}
+
+#[test]
+fn a_few_long_rows_spread_over_the_card_without_clusters() {
+    let source = "input x: f32[2, 4000000]\noutput y = softmax(x, axis=1)";
+    for target in [Target::SM_80, Target::GFX942] {
+        let (_, explanation) = plan_for(source, target);
+        assert!(explanation.launches[0].schedule.contains("partial results"));
+        assert!(explanation.boundaries.iter().any(|apart| apart.reason.contains("too few")));
+    }
+}
+
+#[test]
+fn row_and_column_sums_read_their_operand_once() {
+    let explanation = explain(
+        "input x: f32[8192, 4096]\noutput rows = sum(x, axis=1)\noutput columns = sum(x, axis=0)",
+    );
+    let read: u64 = explanation.launches.iter().map(|launch| launch.bytes_read).sum();
+    assert!(read < 8192 * 4096 * 4 * 11 / 10, "{read}");
+}
+
+#[test]
+fn costly_work_is_not_repeated_for_each_row() {
+    let launches = |function: &str| {
+        let source =
+            format!("input x: bf16[65536, 4096]\ninput w: bf16[4096]\noutput y = x * {function}");
+        explain(&source).launches.len()
+    };
+    assert_eq!(launches("abs(w)"), 1);
+    assert_eq!(launches("tan(sin(w)) ** erf(w)"), 2);
+}
+
+#[test]
+fn hundreds_of_tensors_share_a_few_launches() {
+    let source =
+        repeated(300, |n| format!("input x{n}: f32[{}]\noutput y{n} = x{n} * 2 + 1", 37 * n));
+    let (plan, explanation) = plan_for(&source, Target::SM_90);
+    assert!(explanation.launches.len() <= 3 && plan.kernels().len() <= 2, "{explanation:?}");
+}
+
+#[test]
+fn temporaries_share_memory_by_lifetime() {
+    // Each step needs the one before both as it is and transposed, so no two fuse.
+    let steps = repeated(20, |n| format!("x{n} = sin(x{0} ** x{0}.T)", n - 1));
+    let explanation = explain(&format!("input x0: f32[1024, 1024]\n{steps}\noutput y = x20"));
+    assert!(explanation.launches.len() >= 10);
+    assert_eq!(explanation.temporary_bytes, 2 * 1024 * 1024 * 4);
+}
+
+#[test]
+fn only_elementwise_reads_may_be_overwritten() {
+    let may_overwrite = |expression: &str| {
+        let source = format!("input x: f32[512, 512]\noutput y = {expression}");
+        plan_for(&source, Target::SM_90).0.may_overwrite(0, 0)
+    };
+    for safe in ["x * 2", "softmax(x, axis=1)", "cumulative_sum(x, axis=1)"] {
+        assert!(may_overwrite(safe), "{safe}");
+    }
+    for unsafe_ in ["x.T", "x + flip(x)", "x - x[0]"] {
+        assert!(!may_overwrite(unsafe_), "{unsafe_}");
+    }
+}
+
+#[test]
+fn classes_of_calls_are_few_and_do_not_overlap() {
+    let bodies = ["softmax(x, axis=1)", "sum(x, axis=0)", "x.T * 2", "gelu(x)", "sum(x)"];
+    for body in bodies {
+        let program = program(&format!("input x: bf16[rows, 1024]\noutput y = {body}"));
+        let mut plans: Vec<Plan> = Vec::new();
+        for rows in (1..=1000).map(|step| step + step * step / 4) {
+            let signature = Signature::contiguous(program.graph(), &[rows]);
+            match plans.iter().filter(|plan| plan.accepts(&signature)).count() {
+                0 => plans.push(program.plan(&Target::SM_90, &signature).unwrap()),
+                accepting => assert_eq!(accepting, 1, "{body} at {rows} rows"),
+            }
+            // Any call of a class would have made the same kernels.
+            if rows % 97 == 0 {
+                let fresh = program.plan(&Target::SM_90, &signature).unwrap();
+                assert!(
+                    plans
+                        .iter()
+                        .any(|plan| plan.accepts(&signature) && plan.kernels() == fresh.kernels())
+                );
+            }
+        }
+        assert!(plans.len() <= 8, "{body}: {} variants", plans.len());
+    }
+}
+
+#[test]
+fn another_layout_is_another_class() {
+    let program = program("input x: f32[64, 64]\ninput scale: f32\noutput y = x * scale");
+    let usual = Signature::contiguous(program.graph(), &[]);
+    let plan = program.plan(&Target::SM_90, &usual).unwrap();
+    let changes = [
+        (0, Layout { misalignment: 4, ..Layout::contiguous(&[64, 64]) }),
+        (0, Layout { strides: [1, 64].as_slice().into(), misalignment: 0 }),
+        (1, Layout::default()),
+    ];
+    for (input, layout) in changes {
+        let mut other = usual.clone();
+        other.inputs[input] = Passing::Tensor(layout);
+        assert!(plan.accepts(&usual) && !plan.accepts(&other), "{other:?}");
+    }
+}
+
+#[test]
+fn long_chains_are_cut_into_kernels_of_bounded_size() {
+    let steps = repeated(5000, |n| format!("x{n} = abs(x{} - {n})", n - 1));
+    let (plan, _) =
+        plan_for(&format!("input x0: f32[100000]\n{steps}\noutput y = x5000"), Target::SM_90);
+    assert!((2..=8).contains(&plan.kernels().len()), "{}", plan.kernels().len());
+}
