@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUcontext, CUresult};
+use cudarc::driver::sys::{self, CUcontext, CUevent, CUresult};
 
 use crate::{Error, Result};
 
@@ -32,22 +32,40 @@ pub(super) use {call, status};
 #[inline]
 pub fn require(present: &OnceLock<()>, symbol: &'static str) -> Result<()> {
     if present.get().is_none() {
-        look_up(symbol)?;
+        // SAFETY: The function is not called.
+        unsafe { look_up::<unsafe extern "C" fn()>(symbol)? };
         present.get_or_init(|| ());
     }
     Ok(())
 }
 
+/// # Safety
+///
+/// The result may be called only if `F` is the type of that function.
 #[cold]
-fn look_up(symbol: &'static str) -> Result<()> {
+unsafe fn look_up<F: Copy>(symbol: &'static str) -> Result<F> {
     static LOADS: OnceLock<bool> = OnceLock::new();
     // SAFETY: Loading NVIDIA's driver runs only its own initializers.
     if !LOADS.get_or_init(|| unsafe { sys::is_culib_present() }) {
         return Err(Error::MissingLibrary { library: LIBRARY, package: "NVIDIA's driver" });
     }
-    // SAFETY: The library loads, and the symbol is not used.
-    let found = unsafe { sys::culib().get::<unsafe extern "C" fn()>(symbol) };
-    found.map(drop).map_err(|_| Error::MissingSymbol { library: LIBRARY, symbol })
+    // SAFETY: The library loads and is never unloaded, and the caller vouches for the type.
+    let found = unsafe { sys::culib().get::<F>(symbol) };
+    found.map(|function| *function).map_err(|_| Error::MissingSymbol { library: LIBRARY, symbol })
+}
+
+/// The milliseconds between two events. cudarc binds only this call's second version, which
+/// drivers before CUDA 12.8 lack.
+///
+/// # Safety
+///
+/// Both are events of the current context.
+pub unsafe fn elapsed(start: CUevent, end: CUevent) -> Result<f32> {
+    type Elapsed = unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult;
+    let (call, mut milliseconds) = ("cuEventElapsedTime", 0.0);
+    // SAFETY: The type is the header's, and the caller vouches for the events.
+    check(call, unsafe { look_up::<Elapsed>(call)?(&mut milliseconds, start, end) })?;
+    Ok(milliseconds)
 }
 
 #[inline]

@@ -93,10 +93,9 @@ impl Driver for Cuda {
     }
 
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration> {
-        let mut milliseconds = 0.0;
-        on!(self, cuEventSynchronize(end.pointer()))?;
-        on!(self, cuEventElapsedTime_v2(&mut milliseconds, start.pointer(), end.pointer()))?;
-        Ok(super::from_milliseconds(milliseconds))
+        let _current = self.current()?;
+        call!(cuEventSynchronize(end.pointer()))?;
+        api::elapsed(start.pointer(), end.pointer()).map(super::from_milliseconds)
     }
 
     unsafe fn allocate(&self, stream: Handle, bytes: usize) -> Result<Address> {
