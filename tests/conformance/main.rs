@@ -14,6 +14,7 @@ mod movement;
 mod placement;
 mod random;
 mod reductions;
+mod schedules;
 mod suite;
 
 use libtest_mimic::Arguments;
@@ -26,6 +27,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
     elementwise::register(&mut suite);
     reductions::register(&mut suite);
     movement::register(&mut suite);
+    schedules::register(&mut suite);
     fusion::register(&mut suite);
     calls::register(&mut suite);
     edge_cases::register(&mut suite);
