@@ -2,8 +2,8 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use kernweld_ir::Dim;
 use kernweld_ir::graph::{Op, Shape, Slice, TypeError, Update, limits};
+use kernweld_ir::{DType, Dim};
 
 use super::arguments::{check_rank, is_negative};
 use super::error::ensure;
@@ -97,6 +97,8 @@ impl<'g> Tensor<'g> {
                         (1, 1)
                     }
                     Index::Take(positions) => {
+                        let advice = "positions, not a mask; for a mask, see `where`";
+                        ensure(positions.dtype() != DType::Bool, advice)?;
                         take = Some((positions, shape.len() as i64));
                         (1, 1)
                     }

@@ -19,7 +19,7 @@ pub enum Operand<'g> {
     Int(i128),
     /// A float.
     Float(f64),
-    /// A dimension, which behaves as an integer literal does.
+    /// A dimension. Its value is converted at each call, as [`Tensor::astype`] would.
     Size(Dim),
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
+use std::f64::consts::PI;
 
 use kernweld_ir::{DType, Dim, Name, UnknownDType};
 
@@ -32,6 +33,7 @@ impl<'s, 'g> Scope<'s, 'g> {
 
     pub fn resolve(&mut self, name: Token<'s>, reading: Reading) -> Result<Item<'g>, Failure> {
         let dtype = || name.text.parse().ok().map(Item::Type);
+        let constant = || (name.text == "pi").then(|| PI.into());
         let value = self.values.get(name.text).cloned();
         let found = match (name.text, reading) {
             ("true" | "false", _) => Some((name.text == "true").into()),
@@ -44,7 +46,7 @@ impl<'s, 'g> Scope<'s, 'g> {
                 Some(Item::Operand(Operand::Tensor(_))) if reading.of_sizes() => {
                     self.dim(name, reading)?.or(value)
                 }
-                None => self.dim(name, reading)?.or_else(dtype),
+                None => self.dim(name, reading)?.or_else(dtype).or_else(constant),
                 value => value,
             },
         };

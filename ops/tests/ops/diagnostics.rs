@@ -78,6 +78,7 @@ fn types() {
         "output y = sum(x, axis=[1, -1])",
         "output y = x[0, 0, 0]",
         "output y = arange(4)[4]",
+        "output y = x[labels > 0]",
         "output y = squeeze(x, axis=0)",
         "output y = cumulative_sum(x)",
         "output y = cross_entropy(x.T, labels)",

@@ -32,6 +32,7 @@ fn literals_take_the_type_beside_them() {
     gives("astype(v, f64)[1] * (1 - 0.9)", "f64[] 0.09999999999999998");
     gives("astype(v, bf16)[0] * (1 / 2) / k", "bf16[] 0.30078125");
     gives("astype(v, c64)[0] * complex(0, 1) + 2", "c64[] complex(2.0, 3.0)");
+    gives("astype(v, f64)[1] * (2 * pi)", "f64[] 6.283185307179586");
     gives("astype(0.1, f64)", "f64[] 0.1");
     gives("astype(1000, f8e4m3)", "f8e4m3[] 448.0");
     gives("v[0] * 1e3", "i64[] 3000");
