@@ -29,6 +29,7 @@
 //! | Write a program | [`Builder`], [`parse`] and the rest of [`ops`] |
 //! | Run it | [`Device`], [`Executable`], [`Tensor`], [`Stream`] |
 //! | Replay many calls with one launch | [`Capture`], [`Replay`] |
+//! | Time its schedules and keep the fastest | [`Executable::autotune`] |
 //! | Read its code or its plan | [`emit`], [`explain`], [`Blueprint`] |
 //! | Check its results | [`evaluate`], [`Device::simulator`] |
 //!

@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Also times each launch on its own.
     #[arg(long)]
     launches: bool,
-    /// Autotunes each program, as part of its compile time.
+    /// Autotunes each program first, which counts as compile time.
     #[arg(long)]
     autotune: bool,
 }

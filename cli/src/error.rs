@@ -24,6 +24,8 @@ pub enum Error {
     MissingInput(Name),
     #[error("cannot take input `{name}` from `{source_text}`: {cause}")]
     Input { name: String, source_text: String, cause: DataError },
+    #[error("`{name}` must be {expected}, but its shape {shape:?} has another number of axes")]
+    Rank { name: String, expected: String, shape: Vec<usize> },
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]

@@ -85,6 +85,10 @@ impl Given {
                 source_text: source.chars().take(200).collect(),
                 cause,
             })?;
+            if array.shape().len() != ty.rank() {
+                let (expected, shape) = (ty.to_string(), array.shape().to_vec());
+                return Err(Error::Rank { name: name.clone(), expected, shape });
+            }
             for (dim, &extent) in ty.shape.iter().zip(array.shape()) {
                 if let Some(dim) =
                     dim.as_var().filter(|dim| sizes.iter().all(|size| size.0 != &***dim))

@@ -78,7 +78,10 @@ pub enum Error {
     OverlappingOutputs(Name, Name),
     #[error("the {0} belongs to another device; open a device once, and clone it to share it")]
     WrongDevice(&'static str),
-    #[error("an index was out of range in an earlier call, whose outputs are unspecified")]
+    #[error(
+        "a gather or scatter met an index that is out of range for its axis; the outputs of its \
+         call, which may be an earlier one, are unspecified"
+    )]
     IndexOutOfRange,
     #[error("the simulator stopped kernel `{kernel}`: {fault}")]
     Fault { kernel: String, fault: RunError },

@@ -23,6 +23,12 @@ fn run_prints_the_device_the_sizes_and_the_outputs() {
 }
 
 #[test]
+fn autotuning_says_what_it_chose() {
+    let printed = Session::with(SCALED_SUM).succeeds("run p.kw --device cpu --random --autotune");
+    assert!(printed.contains("autotune: kept the default, as only a GPU is timed"), "{printed}");
+}
+
+#[test]
 fn a_large_output_is_summarized() {
     let printed =
         Session::with("output y = sqrt(arange(-1, 100, dtype=f32) // 99)").succeeds("run p.kw");
@@ -69,7 +75,11 @@ fn other_failures_have_status_1() {
     session.fails("run p.kw --input s=1", 1, "input `x` has no value");
     session.fails("run p.kw --input t=1", 1, "no input `t`; it has [x, s]");
     session.fails("run p.kw --random --dim k=1", 1, "no dimension `k`");
-    session.fails("run p.kw --random --input x=[1]", 1, "`x` must be f32[n, m]");
+    session.fails(
+        "run p.kw --random --input x=[1]",
+        1,
+        "`x` must be f32[n, m], but its shape [1] has",
+    );
     session.fails(
         "run p.kw --random --input x=[[1]] --dim n=2",
         1,
