@@ -77,6 +77,21 @@ fn new_outputs_come_from_spare_blocks() {
 }
 
 #[test]
+fn a_thousand_row_counts_compile_at_most_eight_variants() {
+    let (device, _fake) = Fake::open();
+    let x = device.zeros(DType::BF16, &[1 << 18, 1024]).unwrap();
+    for body in ["gelu(x)", "softmax(x)", "layer_norm(x)", "sum(x, axis=0)", "x.T"] {
+        let graph = parse(&format!("input x: bf16[rows, 1024]\noutput y = {body}")).unwrap();
+        let kernel = device.compile(&graph).unwrap();
+        for step in 0..1000 {
+            let rows = step + 1.0125f64.powi(step as i32) as usize;
+            kernel.prepare(&[&x.slice(0, ..rows).unwrap()]).unwrap();
+        }
+        assert!(kernel.variants() <= 8, "{body} has {} variants", kernel.variants());
+    }
+}
+
+#[test]
 fn threads_do_not_interleave_their_launches() {
     let (device, fake) = Fake::open();
     let (kernel, x) = unfused(&device);
