@@ -279,6 +279,19 @@ impl<V: Variable> Expr<V> {
             (Some(left), Some(right)) => left.saturating_mul(right).into(),
             (Some(1), _) => other.clone(),
             (_, Some(1)) => self.clone(),
+            (Some(0), _) | (_, Some(0)) => Self::ZERO,
+            (Some(_), None) => other.times(self),
+            // Scaling keeps the order of the terms.
+            (None, Some(factor)) => {
+                let scaled = |term: &Term<V>| Term {
+                    coefficient: term.coefficient.saturating_mul(factor),
+                    factors: term.factors.clone(),
+                };
+                Self {
+                    terms: Some(self.terms().iter().map(scaled).collect()),
+                    constant: self.constant.saturating_mul(factor),
+                }
+            }
             _ => Self::from_terms(
                 self.all_terms().flat_map(|left| other.all_terms().map(move |r| left.times(&r))),
             ),

@@ -73,10 +73,13 @@ impl<'a> Sizes<'a> {
     }
 
     pub fn is_zero(&self, size: &Index) -> bool {
-        match size.as_constant() {
-            Some(constant) => constant == 0,
-            None => !self.at_least(&(size * size), 1),
+        let is_zero = self.signature.eval(size) == 0;
+        if is_zero {
+            self.confine(size, (0, 0));
+        } else {
+            self.confine(&(size * size), (1, i64::MAX));
         }
+        is_zero
     }
 
     pub fn divisible(&self, size: &Index, by: u32) -> bool {

@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::{
@@ -32,10 +33,10 @@ struct State {
     params: Vec<Param>,
     /// The statements of the innermost open block.
     stmts: Vec<Stmt>,
-    /// For each register, the pure operation that defines it, if one does.
-    definitions: Vec<Option<Computation>>,
-    /// The pure operations whose results are in scope.
-    available: FxHashMap<Computation, Reg>,
+    /// Each pure operation so far, with its result while that is in scope.
+    computations: IndexMap<Computation, Option<Reg>, FxBuildHasher>,
+    /// For each register, the position of the operation that defines it, if one does.
+    definitions: Vec<Option<u32>>,
 }
 
 impl State {
@@ -127,20 +128,25 @@ impl Builder {
         if let Some(simpler) = fold::simplify(self, &computation) {
             return simpler;
         }
-        let mut state = self.state.borrow_mut();
-        if let Some(&earlier) = state.available.get(&computation) {
-            return self.val(earlier);
-        }
-        let result = state.register(ty);
-        state.stmts.push(Stmt::Compute { result, op, operands: computation.operands.clone() });
-        state.available.insert(computation.clone(), result);
-        state.definitions[result.index as usize] = Some(computation);
-        self.val(result)
+        let State { stmts, computations, definitions, .. } = &mut *self.state.borrow_mut();
+        let operands = computation.operands.clone();
+        let entry = computations.entry(computation);
+        let position = entry.index() as u32;
+        self.val(*entry.or_default().get_or_insert_with(|| {
+            let result = Reg { index: definitions.len() as u32, ty };
+            definitions.push(Some(position));
+            stmts.push(Stmt::Compute { result, op, operands });
+            result
+        }))
     }
 
-    pub(super) fn definition(&self, value: Value) -> Option<Computation> {
-        let Value::Reg(reg) = value else { return None };
-        self.state.borrow().definitions[reg.index as usize].clone()
+    /// The operands of `value`, if it is the result of `op`.
+    pub(super) fn operands_of(&self, value: Value, op: Op) -> Option<SmallVec<[Val<'_>; 3]>> {
+        let (Value::Reg(reg), state) = (value, self.state.borrow()) else { return None };
+        let (definition, _) =
+            state.computations.get_index(state.definitions[reg.index as usize]? as usize)?;
+        (definition.op == op)
+            .then(|| definition.operands.iter().map(|&operand| self.val(operand)).collect())
     }
 
     /// Leaves a line for readers of the code.
@@ -313,8 +319,8 @@ impl Builder {
         let state = &mut *self.state.borrow_mut();
         let stmts = std::mem::replace(&mut state.stmts, outer);
         for reg in stmts.iter().flat_map(Stmt::results) {
-            if let Some(computation) = &state.definitions[reg.index as usize] {
-                state.available.remove(computation);
+            if let Some(position) = state.definitions[reg.index as usize] {
+                state.computations[position as usize] = None;
             }
         }
         Block { stmts, yields }

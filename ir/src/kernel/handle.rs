@@ -85,8 +85,7 @@ impl<'k> Val<'k> {
 
     /// The operands, if the value is the result of `op`.
     pub fn operands_of(self, op: Op) -> Option<SmallVec<[Self; 3]>> {
-        let definition = self.builder.definition(self.value).filter(|found| found.op == op)?;
-        Some(definition.operands.iter().map(|&operand| self.builder.val(operand)).collect())
+        self.builder.operands_of(self.value, op)
     }
 
     /// `literal` with the type of this value.

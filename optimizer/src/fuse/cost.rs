@@ -7,14 +7,16 @@ use kernweld_ir::{DType, Graph};
 
 use crate::element::{self, Cost};
 use crate::region::{Node, Region, Term};
+use crate::schedule::Pattern;
 use crate::sizes::estimate;
 
 /// Statements that one kernel's body may emit for one element. Compile time grows with it.
 pub(super) const MOST_CODE: u32 = 4000;
-/// Tensors that one kernel may touch, which keeps its arguments within one launch.
-pub(super) const MOST_BUFFERS: u32 = 96;
+/// Loads and stores in one kernel, which keeps its arguments within one launch.
+pub(super) const MOST_LOADS: u32 = 96;
+const MOST_STORES: usize = 24;
 /// Reductions in one kernel, each of which holds registers and shared memory.
-pub(super) const MOST_FOLDS: usize = 12;
+const MOST_FOLDS: usize = 12;
 /// What a launch costs apart from its work: about two microseconds.
 pub(super) const LAUNCH: f64 = 6e6;
 /// A GPU runs about eight instructions in the time that it moves a byte.
@@ -99,15 +101,58 @@ impl Region {
     pub fn estimated_volume(&self, axes: Axes) -> f64 {
         axes.iter().map(|axis| estimate(&self.extents[axis])).product()
     }
+}
 
+/// What a region costs as one kernel, or several as one each.
+#[derive(Clone, Copy)]
+pub(super) struct Costs {
     /// The bytes moved, were each access to reach each of its elements once.
-    pub(super) fn bytes(&self) -> f64 {
-        self.touches().map(|t| self.estimated_volume(t.axes) * t.dtype.bytes() as f64).sum()
+    pub bytes: f64,
+    pub time: f64,
+    code: u32,
+    loads: usize,
+    stores: usize,
+    folds: usize,
+}
+
+impl Costs {
+    pub fn of(region: &Region, pattern: Pattern) -> Self {
+        let bytes = region
+            .touches()
+            .map(|t| region.estimated_volume(t.axes) * t.dtype.bytes() as f64)
+            .sum();
+        let instructions = region.estimated_volume(region.all_axes())
+            * region.instructions(pattern.varying(region));
+        Self {
+            bytes,
+            time: LAUNCH + time(bytes, instructions),
+            code: region.code(),
+            loads: region.loads().count(),
+            stores: region.stores.len(),
+            folds: region.folds().count(),
+        }
     }
 
-    pub(super) fn time(&self, varying: Axes) -> f64 {
-        let instructions = self.estimated_volume(self.all_axes()) * self.instructions(varying);
-        LAUNCH + time(self.bytes(), instructions)
+    pub fn fit_one_kernel(&self) -> bool {
+        self.code <= MOST_CODE
+            && self.loads <= MOST_LOADS as usize
+            && self.stores <= MOST_STORES
+            && self.folds <= MOST_FOLDS
+    }
+}
+
+impl std::ops::Add for Costs {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes + other.bytes,
+            time: self.time + other.time,
+            code: self.code + other.code,
+            loads: self.loads + other.loads,
+            stores: self.stores + other.stores,
+            folds: self.folds + other.folds,
+        }
     }
 }
 

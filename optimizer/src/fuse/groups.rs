@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use kernweld_ir::graph::Value;
 use rustc_hash::FxHashMap;
 
+use super::cost::Costs;
 use super::statements::Statement;
 use super::{Fused, Refusal};
 use crate::buffers::{BufferId, Buffers};
@@ -24,6 +25,7 @@ pub(super) struct GroupId(usize);
 
 pub(super) struct Group {
     pub region: Region,
+    pub costs: Costs,
     /// The root of the statement that started the group.
     pub root: Value,
     computed: Vec<Value>,
@@ -100,7 +102,12 @@ impl Groups {
 
     /// Starts a group. Also gives the statements worth merging with, best first, each with the
     /// bytes that they share: up to `most` that it reads from, then as many that read with it.
-    pub fn add(&mut self, statement: Statement, most: usize) -> (GroupId, Vec<(GroupId, Index)>) {
+    pub fn add(
+        &mut self,
+        statement: Statement,
+        costs: Costs,
+        most: usize,
+    ) -> (GroupId, Vec<(GroupId, Index)>) {
         let Statement { region, root, computed } = statement;
         let id = GroupId(self.groups.len());
         let read = region.buffers_read();
@@ -137,6 +144,7 @@ impl Groups {
         let (consumers, merged_into) = (BTreeSet::new(), None);
         self.groups.push(Group {
             region,
+            costs,
             root,
             computed,
             merged_into,
@@ -186,7 +194,7 @@ impl Groups {
     }
 
     /// Carries out `joining`, whose groups compute `region` together.
-    pub fn join(&mut self, joining: Joining, region: Region) -> GroupId {
+    pub fn join(&mut self, joining: Joining, region: Region, costs: Costs) -> GroupId {
         let Joining { first, second, levels, passed, .. } = joining;
         levels.into_iter().for_each(|(group, level)| self.groups[group.0].level = level);
         let (kept, gone) = (first.min(second), first.max(second));
@@ -204,7 +212,7 @@ impl Groups {
         }
 
         let group = &mut self.groups[kept.0];
-        group.region = region;
+        (group.region, group.costs) = (region, costs);
         group.computed.append(&mut computed);
         for (edges, more) in [(&mut group.producers, producers), (&mut group.consumers, consumers)]
         {

@@ -4,6 +4,8 @@
 //! to one of the same extent, and a load is only replaced by a store's value if the two offsets
 //! are then equal.
 
+use std::borrow::Cow;
+
 use kernweld_ir::graph::Axes;
 
 use super::Refusal;
@@ -16,12 +18,14 @@ const MOST_LINKS: usize = 4;
 
 /// A region that makes the stores of both. `second` may load what `first` stores.
 pub(super) fn merge(first: &Region, second: &Region, sizes: &Sizes) -> Result<Region, Refusal> {
-    let (mut first, mut second) = (first.clone(), second.clone());
+    let (mut first, mut second) = (first.clone(), Cow::Borrowed(second));
     let partners = loop {
         match pair_axes(&first, &second, sizes) {
             Ok(partners) => break partners,
             Err(Split::First(axis, inner)) => first = first.split(axis, &inner, sizes),
-            Err(Split::Second(axis, inner)) => second = second.split(axis, &inner, sizes),
+            Err(Split::Second(axis, inner)) => {
+                second = Cow::Owned(second.split(axis, &inner, sizes))
+            }
         }
     };
     let place = |(partner, extent): (&Option<usize>, &Index)| {
@@ -70,6 +74,9 @@ fn pair_axes(first: &Region, second: &Region, sizes: &Sizes) -> Result<Vec<Optio
                 pairing.pair(their_axis, our_axis)?;
             }
         }
+    }
+    if !pairing.partners.contains(&None) {
+        return Ok(pairing.partners);
     }
     // Axes that no shared access relates are paired by their extents, innermost first.
     let [theirs, ours] = [first, second].map(|region| region.axes_by_stride(sizes));

@@ -27,6 +27,7 @@ use crate::index::Index;
 use crate::region::Region;
 use crate::schedule::{Pattern, Unschedulable};
 use crate::sizes::Sizes;
+use cost::Costs;
 use groups::{GroupId, Groups};
 
 /// Neighbours that a statement tries to merge with, of each kind.
@@ -82,7 +83,10 @@ pub(crate) fn fuse(graph: &Graph, sizes: &Sizes, target: &Target, options: &Opti
     let mut fuser = Fuser { groups, buffers: &buffers, sizes, target };
     let mut refused = Vec::new();
     for statement in statements {
-        let (mut current, neighbours) = fuser.groups.add(statement, MOST_CANDIDATES);
+        let pattern =
+            Pattern::of(&statement.region, sizes).expect("a statement has one reduction at most");
+        let costs = Costs::of(&statement.region, pattern);
+        let (mut current, neighbours) = fuser.groups.add(statement, costs, MOST_CANDIDATES);
         let second = fuser.groups[current].root;
         for (neighbour, shared) in neighbours.into_iter().filter(|_| options.fuse) {
             let other = fuser.groups.find(neighbour);
@@ -119,36 +123,28 @@ impl Fuser<'_> {
             return Ok(a);
         }
         let (first, second) = self.groups.in_order(a, b);
-        let (before, after) = (&self.groups[first].region, &self.groups[second].region);
-        let touches = before.touches().count() + after.touches().count();
-        let folds = before.folds().count() + after.folds().count();
-        if before.code() + after.code() > cost::MOST_CODE
-            || touches > cost::MOST_BUFFERS as usize
-            || folds > cost::MOST_FOLDS
-        {
+        let (before, after) = (&self.groups[first], &self.groups[second]);
+        let apart = before.costs + after.costs;
+        if !apart.fit_one_kernel() {
             return Err(Refusal::TooLarge);
         }
         let joining = self.groups.plan_join(first, second)?;
-        let mut region = merge::merge(before, after, self.sizes)?;
+        let mut region = merge::merge(&before.region, &after.region, self.sizes)?;
         let is_needed = |buffer| self.buffers[buffer].port.is_some() || joining.is_read(buffer);
         region.stores.retain(|store| is_needed(store.buffer));
         region.prune(self.sizes);
 
         let pattern = Pattern::of(&region, self.sizes)?;
-        let time = |region: &Region| {
-            Pattern::of(region, self.sizes).map_or(0.0, |p| region.time(p.varying(region)))
-        };
-        let (together, apart) = (region.time(pattern.varying(&region)), time(before) + time(after));
-        if together > apart {
+        let together = Costs::of(&region, pattern);
+        if together.time > apart.time {
             return Err(Refusal::Recomputation);
         }
         // Kernels that wait for nothing can share a launch, which saves as much as this would.
-        let saves_only_a_launch =
-            before.bytes() + after.bytes() - region.bytes() < cost::LAUNCH / 100.0;
+        let saves_only_a_launch = apart.bytes - together.bytes < cost::LAUNCH / 100.0;
         if saves_only_a_launch && joining.other_producers > 2 {
             return Err(Refusal::Delay);
         }
         pattern.check_sizes(&region, self.sizes, self.target)?;
-        Ok(self.groups.join(joining, region))
+        Ok(self.groups.join(joining, region, together))
     }
 }

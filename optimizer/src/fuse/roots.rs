@@ -71,7 +71,7 @@ pub(super) fn choose(graph: &Graph, sizes: &Sizes, fuse: bool) -> Vec<bool> {
         let fits = |demand: &Demand| {
             let bulk = bulks[demand.root.index()];
             bulk.code + code <= cost::MOST_CODE / 2
-                && bulk.operands + node.operands.len() as u32 <= cost::MOST_BUFFERS / 2
+                && bulk.operands + node.operands.len() as u32 <= cost::MOST_LOADS / 2
                 && (demand.reshapes < MOST_RESHAPES || !node.op.is_view())
         };
         let is_free = elements(value) == 1.0 && weight.instructions <= FREE_SCALAR;

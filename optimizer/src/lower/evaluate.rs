@@ -29,7 +29,7 @@ impl<'k> Lowerer<'k> {
         let (mut direct, indirect): (Vec<_>, Vec<_>) = needed
             .iter()
             .filter(|&&id| matches!(self.nest[id].term, Term::Load(..)))
-            .partition(|&&id| self.nest[id].inputs().is_empty());
+            .partition(|&&id| self.nest[id].is_direct_load());
         direct.sort_by_key(|&id| std::cmp::Reverse(self.nest[id].axes.iter().count()));
         direct.into_iter().for_each(|load| self.issue(scope, load));
         for id in unknown(scope, &indirect).into_iter().chain(needed) {

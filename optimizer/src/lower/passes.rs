@@ -68,8 +68,7 @@ impl<'k> Lowerer<'k> {
     /// The loads from global memory that need no other value first.
     pub(super) fn direct_loads(&self) -> impl Iterator<Item = Id> + '_ {
         self.nest.nodes().filter_map(|(id, node)| {
-            let is_load = matches!(node.term, Term::Load(..)) && node.inputs().is_empty();
-            (is_load && !self.is_staged(Site::Load(id))).then_some(id)
+            (node.is_direct_load() && !self.is_staged(Site::Load(id))).then_some(id)
         })
     }
 

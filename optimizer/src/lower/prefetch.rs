@@ -20,7 +20,7 @@ impl<'k> Lowerer<'k> {
         self.builder.comment(format!("prefetch for the block {ahead} ahead"));
         let (block, batch) = self.locate(position + ahead);
         let is_direct =
-            |load: &Touch| matches!(load.site, Site::Load(id) if self.nest[id].inputs().is_empty());
+            |load: &Touch| matches!(load.site, Site::Load(id) if self.nest[id].is_direct_load());
         for load in self.nest.streamed_loads().into_iter().filter(is_direct) {
             let offset = Linear::of(load.offset);
             if let Some(along) =

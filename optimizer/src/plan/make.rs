@@ -68,13 +68,14 @@ pub(crate) fn make(
         }
     }
 
-    let Planner { buffers, kernels, mut steps, overwrites, .. } = planner;
+    let Planner { buffers, kernels, mut steps, overwrites, compiled, .. } = planner;
+    drop(compiled);
     let slots = scratch::assign(&mut steps, &buffers);
     let named = |(position, kernel): (usize, Kernel)| Kernel {
         name: format!("{}_{position}", kernel.name),
         ..kernel
     };
-    let kernels = kernels.into_iter().enumerate().map(named).collect();
+    let kernels = kernels.into_iter().map(Rc::unwrap_or_clone).enumerate().map(named).collect();
     let guards = sizes.into_guards();
     Ok(Plan { target: *target, guards, kernels, steps, slots, overwrites, refused })
 }
@@ -99,7 +100,7 @@ struct Planner<'a> {
     options: &'a Options,
     buffers: Buffers,
     compiled: FxHashMap<Shape, Rc<Compiled>>,
-    kernels: IndexSet<Kernel, FxBuildHasher>,
+    kernels: IndexSet<Rc<Kernel>, FxBuildHasher>,
     steps: Vec<Step>,
     overwrites: Overwrites,
 }
@@ -248,10 +249,7 @@ impl<'a> Planner<'a> {
                 .map(|(read, written)| (buffers[read.index()], buffers[written.index()]));
             self.overwrites.record(self.steps.len(), &used, safe, &self.buffers);
         }
-        let kernel = self
-            .kernels
-            .get_index_of(kernel)
-            .unwrap_or_else(|| self.kernels.insert_full(kernel.clone()).0);
+        let (kernel, _) = self.kernels.insert_full(kernel.clone());
         let (shared_bytes, argument_bytes) = (lowered.shared_bytes, layout.bytes);
         self.steps.push(Step { kernel, blocks, shared_bytes, argument_bytes, fills, notes });
         Ok(())

@@ -83,6 +83,7 @@ impl Term {
 pub(crate) struct Node {
     pub term: Term,
     pub operands: SmallVec<[Id; 4]>,
+    lookups: SmallVec<[Id; 4]>,
     /// The type of the value, or of a tuple's first member.
     pub dtype: DType,
     /// The axes along which the value may change.
@@ -91,10 +92,13 @@ pub(crate) struct Node {
 
 impl Node {
     /// The nodes that this one needs: its operands, and the lookups in its index.
-    pub fn inputs(&self) -> SmallVec<[Id; 4]> {
-        let mut inputs = self.operands.clone();
-        inputs.extend(self.term.index().into_iter().flat_map(lookups));
-        inputs
+    pub fn inputs(&self) -> impl Iterator<Item = Id> {
+        self.operands.iter().chain(&self.lookups).copied()
+    }
+
+    /// Whether this is a load that needs no other value first.
+    pub fn is_direct_load(&self) -> bool {
+        matches!(self.term, Term::Load(..)) && self.inputs().next().is_none()
     }
 }
 
@@ -189,8 +193,10 @@ impl Region {
         if let Some(settled) = self.settled_by_conditions(&term, operands, dtype) {
             return settled;
         }
-        let mut axes = term.index().map_or(Axes::NONE, |index| self.axes_of(index));
-        axes = operands.iter().fold(axes, |axes, &operand| axes.union(self[operand].axes));
+        let (own, lookups) =
+            term.index().map(|index| (axes_in(index), lookups(index))).unwrap_or_default();
+        let inputs = operands.iter().chain(&lookups);
+        let mut axes = inputs.fold(own, |axes, &input| axes.union(self[input].axes));
         match term {
             Term::Fold(_, bound) => axes = axes.without(bound),
             Term::Scan(_, along) => axes = axes.union(along),
@@ -201,7 +207,7 @@ impl Region {
             _ => {}
         }
         let (position, _) =
-            self.nodes.insert_full(Node { term, operands: operands.into(), dtype, axes });
+            self.nodes.insert_full(Node { term, operands: operands.into(), lookups, dtype, axes });
         Id(position as u32)
     }
 
@@ -252,7 +258,8 @@ impl Region {
     pub fn touch(&self, site: Site) -> Touch<'_> {
         match site {
             Site::Load(id) => {
-                let Node { term: Term::Load(buffer, offset), operands, dtype, axes } = &self[id]
+                let Node { term: Term::Load(buffer, offset), operands, dtype, axes, .. } =
+                    &self[id]
                 else {
                     unreachable!("a load's site is a load")
                 };
@@ -331,7 +338,7 @@ impl Region {
         roots.into_iter().for_each(|root| needed[root.index()] = true);
         for (id, node) in self.nodes().rev() {
             if needed[id.index()] && !known(id) {
-                node.inputs().iter().for_each(|input| needed[input.index()] = true);
+                node.inputs().for_each(|input| needed[input.index()] = true);
             }
         }
         needed
@@ -345,7 +352,7 @@ impl Region {
     ) -> Vec<bool> {
         let mut flags: Vec<bool> = Vec::with_capacity(self.len());
         for (id, node) in self.nodes() {
-            let follows = source(id) || node.inputs().iter().any(|input| flags[input.index()]);
+            let follows = source(id) || node.inputs().any(|input| flags[input.index()]);
             flags.push(follows && !stop(id));
         }
         flags
@@ -355,7 +362,7 @@ impl Region {
     pub fn stages(&self) -> Vec<u32> {
         let mut stages = Vec::with_capacity(self.len());
         for (_, node) in self.nodes() {
-            let latest = node.inputs().iter().map(|input| stages[input.index()]).max();
+            let latest = node.inputs().map(|input| stages[input.index()]).max();
             stages.push(latest.unwrap_or(0) + u32::from(matches!(node.term, Term::Fold(..))));
         }
         stages

@@ -24,7 +24,7 @@ impl Schedule {
         for store in stores {
             let (offset, is_last) = (portless(&store.offset), pass_of(store) == last_pass);
             let is_safe = |(load, read_at): &(Touch, Index)| {
-                let is_direct = matches!(load.site, Site::Load(id) if nest[id].inputs().is_empty());
+                let is_direct = matches!(load.site, Site::Load(id) if nest[id].is_direct_load());
                 *read_at == offset
                     && load.axes == store.axes
                     && !matches!(self.modes[&load.site], Mode::Shifted { .. })

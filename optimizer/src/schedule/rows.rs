@@ -9,6 +9,7 @@ use super::sweep::{LONGEST_ON_CHIP, Sweep};
 use super::{Join, Keep, Pattern, Runs, Scheduler, Side, Sides, Spread, Tiling};
 use crate::index::Index;
 use crate::region::{Region, Touch};
+use crate::sizes::differs_in_batch;
 
 /// Bytes that the threads of a team should read side by side.
 const SEGMENT: u32 = 64;
@@ -34,7 +35,11 @@ pub(super) fn schedule(
     let (sizes, swept) = (scheduler.sizes, pattern.varying(region));
     let (inner, outer): (Vec<_>, Vec<_>) = order.iter().partition(|&&axis| swept.contains(axis));
     let nest = region.flattened(&[&[], &outer, &inner], sizes);
-    let length = sizes.ceiling(nest.extent(Side::Inner), LONGEST_ON_CHIP);
+    // One row that is read once is a whole tensor, whose size varies too widely for fine classes.
+    let is_whole = outer.is_empty() && !matches!(pattern, Pattern::Reduction { rereads: true, .. });
+    let extent = nest.extent(Side::Inner);
+    let is_open = is_whole && extent.as_constant().is_none() && !differs_in_batch(extent);
+    let length = if is_open { None } else { sizes.ceiling(extent, LONGEST_ON_CHIP) };
     let may_peel = matches!(pattern, Pattern::Reduction { crosses: false, .. })
         && length.is_none_or(|length| length >= SHORTEST_PEELED);
     let runs = Runs::choose(&nest, scheduler.widest_run(region), may_peel, sizes).0;
@@ -185,9 +190,13 @@ impl<'a> Rows<'a> {
     fn long(&self) -> Tiling {
         let Self { scheduler, nest, .. } = self;
         let units = self.runs.count(nest.extent(Side::Inner));
+        let plenty = scheduler.plenty_of_threads() * i64::from(WAVES * self.unroll);
         let sweep = Sweep {
             units: &units,
-            length: self.length.or(units.as_constant()).unwrap_or(1 << 32),
+            length: self
+                .length
+                .or(units.as_constant())
+                .unwrap_or_else(|| scheduler.sizes.roughly(&units, plenty)),
             is_bounded: self.length.is_some(),
             threads: scheduler.tuning.threads.max(scheduler.target.lanes),
             unroll: self.unroll,
