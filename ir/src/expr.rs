@@ -148,9 +148,14 @@ impl<V: Variable> Expr<V> {
         });
     }
 
-    /// Whether no coefficient is negative, which proves that the value is not.
+    /// Whether no coefficient is negative, here or inside any atom, which proves that the value
+    /// is not.
     pub fn is_nonnegative(&self) -> bool {
-        self.constant >= 0 && self.terms().iter().all(|term| term.coefficient > 0)
+        let is_plain = |expr: &Self| {
+            expr.constant >= 0 && expr.terms().iter().all(|term| term.coefficient > 0)
+        };
+        let hides_a_sign = &mut |atom: &Atom<V>| matches!(atom, Atom::Div(pair) | Atom::Min(pair) if !pair.iter().all(is_plain));
+        is_plain(self) && !self.any_atom(hides_a_sign)
     }
 
     /// The value for the given values of the variables.
@@ -436,9 +441,9 @@ mod tests {
         match rng.u8(..6) {
             0 => (left - right, x - y),
             1 => (left * right, x * y),
-            2 if x >= 0 && y > 0 => (left.div(right), x / y),
-            3 if x >= 0 && y > 0 => (left.rem(right), x % y),
-            4 if x >= 0 && y >= 0 => (left.lesser(right), x.min(y)),
+            2 if y > 0 => (left.div(right), x.div_euclid(y)),
+            3 if y > 0 => (left.rem(right), x.rem_euclid(y)),
+            4 => (left.lesser(right), x.min(y)),
             _ => (left + right, x + y),
         }
     }
@@ -451,6 +456,7 @@ mod tests {
             let (expr, expected) = random(&mut rng, &values, 3);
             let value_of = |&var: &char| values[var as usize - 'a' as usize];
             assert_eq!(expr.eval(&value_of), expected, "{expr} at {values:?}");
+            assert!(expected >= 0 || !expr.is_nonnegative(), "{expr} at {values:?}");
         }
     }
 }

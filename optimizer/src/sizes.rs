@@ -5,7 +5,7 @@
 //! the same plan. That makes a plan a pure function of its class of calls, with no list of classes
 //! to keep true.
 
-use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use kernweld_ir::Graph;
@@ -33,16 +33,16 @@ impl Guard {
 
 pub(crate) struct Sizes<'a> {
     signature: &'a Signature,
-    guards: RefCell<IndexMap<Index, (i64, i64), FxBuildHasher>>,
+    guards: Mutex<IndexMap<Index, (i64, i64), FxBuildHasher>>,
 }
 
 impl<'a> Sizes<'a> {
     pub fn new(signature: &'a Signature) -> Self {
-        Self { signature, guards: RefCell::default() }
+        Self { signature, guards: Mutex::default() }
     }
 
     pub fn into_guards(self) -> Vec<Guard> {
-        let guards = self.guards.into_inner().into_iter();
+        let guards = self.guards.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter();
         guards.map(|(size, (least, greatest))| Guard { size, range: least..=greatest }).collect()
     }
 
@@ -115,7 +115,7 @@ impl<'a> Sizes<'a> {
 
     fn confine(&self, size: &Index, (least, greatest): (i64, i64)) {
         if size.as_constant().is_none() {
-            let mut guards = self.guards.borrow_mut();
+            let mut guards = self.guards.lock().unwrap_or_else(PoisonError::into_inner);
             let range = guards.entry(size.clone()).or_insert((least, greatest));
             *range = (range.0.max(least), range.1.min(greatest));
         }

@@ -115,7 +115,15 @@ fn only_elementwise_reads_may_be_overwritten() {
 
 #[test]
 fn classes_of_calls_are_few_and_do_not_overlap() {
-    let bodies = ["softmax(x, axis=1)", "sum(x, axis=0)", "x.T * 2", "gelu(x)", "sum(x)"];
+    let bodies = [
+        "softmax(x, axis=1)",
+        "sum(x, axis=0)",
+        "x.T * 2",
+        "gelu(x)",
+        "sum(x)",
+        "mean(max(x, axis=1))",
+        "cumulative_sum(x, axis=0)",
+    ];
     for body in bodies {
         let program = program(&format!("input x: bf16[rows, 1024]\noutput y = {body}"));
         let mut plans: Vec<Plan> = Vec::new();

@@ -39,9 +39,9 @@ pub(super) struct Group {
 
 #[derive(Clone, Default)]
 struct Usage {
-    /// The statements so far that write the buffer, and that stream it.
+    /// The statements so far that write the buffer, and that stream it, with the bytes they read.
     writers: Vec<GroupId>,
-    streamers: Vec<GroupId>,
+    streamers: Vec<(GroupId, Index)>,
     /// Of all statements: how many write it, and how many still read it from memory.
     writes: u32,
     reads: u32,
@@ -128,10 +128,12 @@ impl Groups {
             let shared = region.volume(load.axes) * load.dtype.bytes() as i64;
             let usage = &mut self.usages[load.buffer.index()];
             vertical.extend(usage.writers.last().map(|&writer| (writer, shared.clone())));
-            if load.axes == region.all_axes() && usage.streamers.last() != Some(&id) {
+            if load.axes == region.all_axes()
+                && usage.streamers.last().is_none_or(|(last, _)| *last != id)
+            {
                 let recent = usage.streamers.iter().rev().take(most / 2);
-                horizontal.extend(recent.map(|&sibling| (sibling, shared.clone())));
-                usage.streamers.push(id);
+                horizontal.extend(recent.map(|(sibling, read)| (*sibling, shared.lesser(read))));
+                usage.streamers.push((id, shared));
             }
         }
         region.stores.iter().for_each(|store| self.usages[store.buffer.index()].writers.push(id));

@@ -99,7 +99,7 @@ pub(crate) fn fuse(graph: &Graph, sizes: &Sizes, target: &Target, options: &Opti
     let groups = &mut fuser.groups;
     let refused = refused.into_iter().filter_map(|(neighbour, current, second, shared, why)| {
         let first = groups[neighbour].root;
-        (groups.find(neighbour) != groups.find(current)).then_some(Refused {
+        (first != second && groups.find(neighbour) != groups.find(current)).then_some(Refused {
             first,
             second,
             shared,

@@ -27,7 +27,7 @@ mod staging;
 mod steps;
 
 use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kernweld_ir::kernel::{Builder, Sync, Type, Val};
 use kernweld_ir::{Kernel, Target};
@@ -43,7 +43,7 @@ use indexing::{quotient, remainder};
 
 /// A kernel, and what a launch of it needs.
 pub(crate) struct Lowered {
-    pub kernel: Rc<Kernel>,
+    pub kernel: Arc<Kernel>,
     /// What each parameter is.
     pub arguments: Vec<Argument>,
     pub shared_bytes: u32,
@@ -72,7 +72,7 @@ pub(crate) fn lower(schedule: &Schedule, setting: Setting, batch: Option<&Batch>
     kernel.resident_blocks = tiling.resident;
     kernel.cluster = tiling.cluster();
     kernel.table_words = batch.map_or(0, Batch::table_words);
-    Lowered { kernel: Rc::new(kernel), arguments, shared_bytes }
+    Lowered { kernel: Arc::new(kernel), arguments, shared_bytes }
 }
 
 struct Lowerer<'k> {

@@ -1,29 +1,27 @@
 //! Drives the compiler from a simplified graph to a plan.
 
-use std::rc::Rc;
+use std::mem::take;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use kernweld_ir::kernel::Kernel;
 use kernweld_ir::{Graph, Target};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
+use super::compiler::{Compiled, Compiler};
 use super::explanation::Notes;
 use super::overwrite::Overwrites;
 use super::queue::Queue;
 use super::resolved::{Fill, Step};
-use super::task::{Shape, Task, bounded, specialized};
+use super::task::{Task, bounded, specialized};
 use super::{Plan, PlanError, Source, scratch};
 use crate::buffers::{Buffer, BufferId, Buffers};
-use crate::fuse::{Fusion, fuse};
+use crate::fuse::{Fused, Fusion, fuse};
 use crate::index::Index;
-use crate::lower::{Argument, Batch, Lowered, Setting, lower};
+use crate::lower::{Argument, Batch, Lowered, lower};
 use crate::region::Region;
-use crate::schedule::{Schedule, Scheduler};
 use crate::sizes::Sizes;
 use crate::{Options, Signature};
-
-/// Times that a schedule is made smaller to fit in shared memory, before giving up.
-const MOST_RETRIES: usize = 8;
 
 pub(crate) fn make(
     graph: &Graph,
@@ -36,24 +34,21 @@ pub(crate) fn make(
     let mut waits = vec![0; regions.len()];
     regions.iter().flat_map(|region| &region.consumers).for_each(|&consumer| waits[consumer] += 1);
 
-    let mut planner = Planner {
-        sizes: &sizes,
-        target,
-        options,
-        buffers,
-        compiled: FxHashMap::default(),
-        kernels: IndexSet::default(),
-        steps: Vec::new(),
-        overwrites: Overwrites::new(graph),
+    let task = |fused: &mut Fused| {
+        Task::new(&take(&mut fused.region), take(&mut fused.computed), &sizes, options)
     };
+    let tasks: Vec<_> = regions.iter_mut().map(task).collect();
+    let mut compiler = Compiler::new(&sizes, target, options);
+    compiler.prepare(&tasks)?;
+
+    let (kernels, steps, overwrites) = (IndexSet::default(), Vec::new(), Overwrites::new(graph));
+    let mut planner = Planner { compiler, buffers, kernels, steps, overwrites };
+    let mut tasks: Vec<_> = tasks.into_iter().map(Some).collect();
     let mut queue = Queue::default();
     let mut ready: Vec<_> = (0..regions.len()).filter(|&region| waits[region] == 0).collect();
     loop {
         for position in ready.drain(..) {
-            let fused = &mut regions[position];
-            let (region, computed) =
-                (std::mem::take(&mut fused.region), std::mem::take(&mut fused.computed));
-            queue.push(position, Task::new(&region, computed, &sizes, options));
+            queue.push(position, tasks[position].take().expect("a region becomes ready once"));
         }
         let Some(tasks) = queue.pop() else { break };
         let (positions, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
@@ -68,23 +63,17 @@ pub(crate) fn make(
         }
     }
 
-    let Planner { buffers, kernels, mut steps, overwrites, compiled, .. } = planner;
-    drop(compiled);
+    let Planner { buffers, kernels, mut steps, overwrites, compiler } = planner;
+    // The kernels are then this plan's alone, and need no copy.
+    drop(compiler);
     let slots = scratch::assign(&mut steps, &buffers);
     let named = |(position, kernel): (usize, Kernel)| Kernel {
         name: format!("{}_{position}", kernel.name),
         ..kernel
     };
-    let kernels = kernels.into_iter().map(Rc::unwrap_or_clone).enumerate().map(named).collect();
+    let kernels = kernels.into_iter().map(Arc::unwrap_or_clone).enumerate().map(named).collect();
     let guards = sizes.into_guards();
     Ok(Plan { target: *target, guards, kernels, steps, slots, overwrites, refused })
-}
-
-/// A shape's schedule, and its kernel for a launch with one member.
-struct Compiled {
-    schedule: Schedule,
-    alone: Lowered,
-    overwrites: Vec<(BufferId, BufferId)>,
 }
 
 /// A task's part in a launch.
@@ -95,17 +84,14 @@ struct Member {
 }
 
 struct Planner<'a> {
-    sizes: &'a Sizes<'a>,
-    target: &'a Target,
-    options: &'a Options,
+    compiler: Compiler<'a>,
     buffers: Buffers,
-    compiled: FxHashMap<Shape, Rc<Compiled>>,
-    kernels: IndexSet<Rc<Kernel>, FxBuildHasher>,
+    kernels: IndexSet<Arc<Kernel>, FxBuildHasher>,
     steps: Vec<Step>,
     overwrites: Overwrites,
 }
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     /// Adds the launches for tasks that are alike. Gives what is left to do of each.
     fn launch(&mut self, mut tasks: Vec<Task>) -> Result<Vec<Option<Task>>, PlanError> {
         // Sizes stay in the code if all tasks have the same.
@@ -114,7 +100,7 @@ impl<'a> Planner<'a> {
             Some((general, _)) if !is_uniform => bounded(general, &tasks),
             _ => tasks[0].shape.clone(),
         };
-        let compiled = self.compile(&shape)?;
+        let compiled = self.compiler.get(&shape)?;
         let schedule = &compiled.schedule;
         let mut members = Vec::new();
         for mut task in tasks.drain(..) {
@@ -126,7 +112,7 @@ impl<'a> Planner<'a> {
             }
             members.push(Member { task, sizes });
         }
-        let (sizes, options) = (self.sizes, self.options);
+        let (sizes, options) = (self.compiler.sizes, self.compiler.options);
         let companion = |region: &Region, member: &Member| {
             let region = region
                 .specialized(&member.sizes)
@@ -155,35 +141,11 @@ impl<'a> Planner<'a> {
             let launches = members.len().div_ceil((room / (8 * (1 + own.len()))).max(1));
             for members in members.chunks(members.len().div_ceil(launches)) {
                 let batch = Batch { members: members.len() as u32, own: own.clone() };
-                let lowered = lower(schedule, self.setting(shape.wide), Some(&batch));
+                let lowered = lower(schedule, self.compiler.setting(&shape), Some(&batch));
                 self.add_step(&compiled, &lowered, &own, members)?;
             }
         }
         Ok(members.iter().map(|member| Some(companion(schedule.after.as_ref()?, member))).collect())
-    }
-
-    fn setting(&self, wide: bool) -> Setting<'a> {
-        Setting { sizes: self.sizes, target: self.target, options: self.options, wide }
-    }
-
-    fn compile(&mut self, shape: &Shape) -> Result<Rc<Compiled>, PlanError> {
-        if let Some(compiled) = self.compiled.get(shape) {
-            return Ok(compiled.clone());
-        }
-        let (sizes, target, mut tuning) = (self.sizes, self.target, self.options.tuning);
-        for _ in 0..MOST_RETRIES {
-            let schedule =
-                Scheduler { sizes, target, tuning: &tuning }.schedule(&shape.region, shape.buffers);
-            let alone = lower(&schedule, self.setting(shape.wide), None);
-            if alone.shared_bytes <= target.shared_per_block {
-                let compiled =
-                    Rc::new(Compiled { overwrites: schedule.overwrites(), schedule, alone });
-                self.compiled.insert(shape.clone(), compiled.clone());
-                return Ok(compiled);
-            }
-            tuning = tuning.thriftier(target.lanes);
-        }
-        Err(PlanError::TooLittleSharedMemory { limit: target.shared_per_block })
     }
 
     /// How to write `argument` of `member` into a place of `bytes`.

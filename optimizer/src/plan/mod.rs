@@ -1,5 +1,6 @@
 //! The compiler's result: kernels, and how to launch them for a class of calls.
 
+mod compiler;
 mod explanation;
 mod make;
 mod overwrite;

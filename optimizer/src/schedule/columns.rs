@@ -3,6 +3,8 @@
 //! A block takes a strip of neighbouring columns, so that it still reads whole cache lines, and its
 //! threads are stacked down the strip. A strip that is needed twice stays on chip as a row would.
 
+use kernweld_ir::Target;
+
 use super::model::ceil_div;
 use super::sweep::{LONGEST_ON_CHIP, Sweep};
 use super::{BATCH, Join, Keep, Pattern, Runs, Scheduler, Side, Sides, Spread, Tiling};
@@ -10,8 +12,10 @@ use crate::region::Region;
 
 /// A plane of rows and columns with fewer elements does not fill a block by itself.
 const SMALLEST_PLANE: i64 = 4096;
-/// Bytes across a strip. One that stays on chip, or that a scan runs down, has half.
+/// Bytes across a strip. One that stays on chip has half.
 const STRIP: u32 = 512;
+/// The fewest bytes that memory moves at once.
+const SECTOR: u32 = 32;
 /// Registers that a thread may spend on the states of folds.
 const STATE_REGISTERS: u32 = 48;
 /// Staged rows up to this long are covered whole, which makes the tile one stretch of memory.
@@ -30,9 +34,9 @@ pub(super) fn suits(
         return false;
     }
     // Blocks cannot share a column's scan, so a few long ones are better off as strided rows.
-    let columns = region.volume(region.all_axes().without(swept));
+    let bytes = region.volume(region.all_axes().without(swept)) * region.streamed_bytes().max(1);
     !matches!(pattern, Pattern::Scan { .. })
-        || scheduler.sizes.at_least(&columns, 8 * i64::from(scheduler.target.processors))
+        || scheduler.sizes.at_least(&bytes, (8 * SECTOR).into())
         || !scheduler.sizes.at_least(&region.volume(swept), 4096)
 }
 
@@ -63,6 +67,11 @@ pub(super) fn schedule(
     let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
     let strip = match pattern {
         Pattern::Reduction { rereads: false, .. } => STRIP,
+        // Only its columns spread a scan over the card.
+        Pattern::Scan { .. } => {
+            let share = (across as u32 * run_bytes / target.processors).clamp(SECTOR, STRIP / 2);
+            1 << share.ilog2()
+        }
         _ => STRIP / 2,
     };
     let is_whole = staged.is_some() && units.as_constant().is_some_and(|units| units <= WHOLE_ROW);
@@ -93,6 +102,7 @@ pub(super) fn schedule(
         is_bounded: bound.is_some(),
         threads: stacked,
         unroll: rows_each,
+        most_threads: Target::MAX_THREADS / abreast,
         grain: (target.lanes / abreast).max(1),
         bytes: nest.streamed_bytes() * i64::from(inner.span() * runs.width),
         others: ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32),

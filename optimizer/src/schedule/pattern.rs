@@ -14,6 +14,8 @@ pub(crate) enum Unschedulable {
     Domains,
     #[error("their reductions or scans run along different axes")]
     Axes,
+    #[error("no schedule has both a scan and a reduction")]
+    ScanAndFold,
     #[error("a reduction across rows is complete only when the kernel ends")]
     Incomplete,
     #[error("the rows are too long to keep sums across them in registers")]
@@ -56,6 +58,7 @@ impl Pattern {
                 let innermost = region.axes_by_stride(sizes).pop().unwrap_or(0);
                 return Self::reduction(region, if a.contains(innermost) { a } else { b });
             }
+            (Some(_), [_, ..]) => return Err(Unschedulable::ScanAndFold),
             _ => return Err(Unschedulable::Axes),
         };
         let is_full = region.stores.iter().all(|store| store.axes == region.all_axes());

@@ -4,6 +4,8 @@
 //! for a row, then a cluster or several blocks. A row that is needed twice stays in registers or in
 //! shared memory. Short rows that do not start on aligned addresses are staged together.
 
+use kernweld_ir::Target;
+
 use super::model::{CODE_BUDGET, SHORTEST_PEELED, ceil_div, team};
 use super::sweep::{LONGEST_ON_CHIP, Sweep};
 use super::{Join, Keep, Pattern, Runs, Scheduler, Side, Sides, Spread, Tiling};
@@ -35,10 +37,13 @@ pub(super) fn schedule(
     let (sizes, swept) = (scheduler.sizes, pattern.varying(region));
     let (inner, outer): (Vec<_>, Vec<_>) = order.iter().partition(|&&axis| swept.contains(axis));
     let nest = region.flattened(&[&[], &outer, &inner], sizes);
-    // One row that is read once is a whole tensor, whose size varies too widely for fine classes.
-    let is_whole = outer.is_empty() && !matches!(pattern, Pattern::Reduction { rereads: true, .. });
+    // A sweep down the outermost axis is as long as a batch, which varies too widely for fine
+    // classes. If it is made only once, a loop serves any length.
+    let is_batch = order.first().is_some_and(|&axis| swept.contains(axis))
+        && !pattern.crosses()
+        && !matches!(pattern, Pattern::Reduction { rereads: true, .. });
     let extent = nest.extent(Side::Inner);
-    let is_open = is_whole && extent.as_constant().is_none() && !differs_in_batch(extent);
+    let is_open = is_batch && extent.as_constant().is_none() && !differs_in_batch(extent);
     let length = if is_open { None } else { sizes.ceiling(extent, LONGEST_ON_CHIP) };
     let may_peel = matches!(pattern, Pattern::Reduction { crosses: false, .. })
         && length.is_none_or(|length| length >= SHORTEST_PEELED);
@@ -201,8 +206,9 @@ impl<'a> Rows<'a> {
             threads: scheduler.tuning.threads.max(scheduler.target.lanes),
             unroll: self.unroll,
             grain: scheduler.target.lanes,
+            most_threads: Target::MAX_THREADS,
             bytes: nest.streamed_bytes() * i64::from(self.runs.width),
-            others: self.count,
+            others: if self.is_plenty { i64::MAX } else { self.count },
         };
         let (inner, join, keep) = match self.pattern {
             Pattern::Reduction { rereads: true, .. } => sweep.repeatedly(scheduler),

@@ -22,8 +22,9 @@ pub(super) struct Sweep<'a> {
     /// The threads and the unrolling that suit one step.
     pub threads: u32,
     pub unroll: u32,
-    /// The least change in `threads`.
+    /// The least change in `threads`, and the most that a block has room for.
     pub grain: u32,
+    pub most_threads: u32,
     /// The bytes that the block reads for each unit.
     pub bytes: i64,
     /// About how many blocks the other axes give.
@@ -80,9 +81,11 @@ impl Sweep<'_> {
 
         let room = i64::from(tuning.kept_bytes.min(scheduler.shared_bytes() * 7 / 8));
         // A share that overflows leaves room for few blocks, so each needs more threads.
-        let wanted = self.threads * if share * self.bytes > room { 2 } else { 1 };
-        let at_once = i64::from(wanted * self.unroll) * if for_speed > for_room { 2 } else { 1 };
-        let steps = if share <= at_once { 1 } else { ceil_div(share, wanted * self.unroll) };
+        let wanted =
+            (self.threads * if share * self.bytes > room { 2 } else { 1 }).min(self.most_threads);
+        let at_once = (wanted * if for_speed > for_room { 2 } else { 1 }).min(self.most_threads)
+            * self.unroll;
+        let steps = if share <= at_once.into() { 1 } else { ceil_div(share, wanted * self.unroll) };
         // Fit the threads to the steps, so that the last step is not mostly empty.
         let fitted =
             (ceil_div(share, steps * i64::from(self.unroll)) as u32).next_multiple_of(self.grain);
