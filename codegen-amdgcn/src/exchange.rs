@@ -26,7 +26,8 @@ impl<'c> Function<'_, 'c> {
         let word = self.bitcast(self.value(value)?, self.ty(Type::U32))?;
         let data_parallel = |pattern| {
             let (all, unbounded) = (self.word(0xf), self.context.bool_type().const_all_ones());
-            let arguments = [self.word(0), word, self.word(pattern), all, all, unbounded.into()];
+            let unused = self.context.i32_type().get_poison().into();
+            let arguments = [unused, word, self.word(pattern), all, all, unbounded.into()];
             self.intrinsic("amdgcn.update.dpp", &[word.get_type()], &arguments)
         };
         let moved = match (exchange, lane.as_const().map(|lane| lane.bits() as u32)) {
