@@ -9,7 +9,10 @@ use crate::Options;
 use crate::buffers::{Buffer, BufferId, Buffers};
 use crate::index::{Index, Port, Symbol, axes_in, symbol};
 use crate::region::{Id, Region};
-use crate::sizes::Sizes;
+use crate::sizes::{Sizes, estimate};
+
+/// Elements whose traffic dwarfs a launch.
+const LARGE_PART: f64 = (1 << 22) as f64;
 
 /// Where the elements of an input or a finished root are.
 #[derive(Clone, Copy)]
@@ -144,7 +147,7 @@ impl Context<'_> {
                 reduce::scan(inliner, node.operands[0], at, scanner, axis)
             }),
             Op::Scatter { update, axis } => scatter::fill(self, root, buffer, update, axis),
-            Op::Concat { axis } if node.operands.len() > roots::MOST_CHOICES => {
+            Op::Concat { axis } if self.is_piecewise(root, buffer) => {
                 let mut start = Index::ZERO;
                 for &part in &node.operands {
                     if self.is_empty(part) {
@@ -161,6 +164,17 @@ impl Context<'_> {
             }
             _ => self.pointwise(root, root, buffer, |inliner, at| inliner.element(root, at)),
         }
+    }
+
+    /// Whether each part of the concatenation `root` is stored by a statement of its own. Large
+    /// unequal parts then align by themselves, at the price of a launch and of fusing with readers.
+    fn is_piecewise(&self, root: Value, buffer: BufferId) -> bool {
+        let parts = &self.graph.node(root).operands;
+        let is_large = |&part: &Value| estimate(&self.shape(part).iter().product()) >= LARGE_PART;
+        parts.len() > roots::MOST_CHOICES
+            || self.buffers[buffer].port.is_some()
+                && parts.iter().all(is_large)
+                && parts.iter().any(|&part| self.shape(part) != self.shape(parts[0]))
     }
 
     /// Adds a statement of `root` over the shape of `domain`, which `build` fills given a point.

@@ -103,10 +103,6 @@ impl<'k> Lowerer<'k> {
     ) -> Self {
         let tiling = &schedule.tiling;
         builder.comment(schedule.to_string());
-        if setting.target.features.overlapped_launch {
-            builder.sync(Sync::AdmitNext);
-            builder.sync(Sync::AwaitPrevious);
-        }
         let int = if setting.wide { Type::I64 } else { Type::I32 };
         let (arguments, block) = Arguments::new(builder, int, batch);
         let (thread, zero) = (builder.thread_index(), builder.constant(int, 0));
@@ -129,9 +125,14 @@ impl<'k> Lowerer<'k> {
             shared_bytes: Cell::new(0),
             owes_cluster_wait: Cell::new(false),
         };
+        // A prefetch is only a hint, so it need not wait for the launch before or for a ticket.
+        lowerer.prefetch(block.convert(int));
+        if setting.target.features.overlapped_launch {
+            builder.sync(Sync::AdmitNext);
+            builder.sync(Sync::AwaitPrevious);
+        }
         let block = if tiling.join == Join::LookBack { lowerer.take_ticket() } else { block };
         (lowerer.block, lowerer.batch) = lowerer.locate(block.convert(int));
-        lowerer.prefetch(block.convert(int));
         lowerer
     }
 

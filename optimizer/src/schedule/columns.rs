@@ -105,7 +105,11 @@ pub(super) fn schedule(
         most_threads: Target::MAX_THREADS / abreast,
         grain: (target.lanes / abreast).max(1),
         bytes: nest.streamed_bytes() * i64::from(inner.span() * runs.width),
-        others: ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32),
+        others: if across < plenty {
+            ceil_div(across, inner.span()) * sizes.roughly(&nest.extents[BATCH], plenty / 32)
+        } else {
+            i64::MAX
+        },
     };
     let whole = Spread::whole(stacked, rows_each);
     let (outer, join, keep) = match pattern {

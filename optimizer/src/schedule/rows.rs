@@ -83,10 +83,19 @@ impl<'a> Rows<'a> {
             |&each: &u32| length.is_some_and(|length| length <= i64::from(each * tuning.threads));
         let staged = scheduler.staging(nest, &runs).filter(fits);
         let runs = if staged.is_some() { Runs::SCALAR } else { runs };
-        let in_flight = tuning.bytes_per_thread * if pattern.crosses() { 2 } else { 1 };
-        let unroll = staged.unwrap_or_else(|| scheduler.unroll(nest, runs.width, in_flight));
-        let unroll = if pattern.crosses() && staged.is_none() { unroll.min(4) } else { unroll };
         let length = length.map(|length| ceil_div(length, runs.width));
+        let unroll = staged.unwrap_or_else(|| {
+            // Folding across rows leaves few threads. If they need no barrier, each can take more.
+            let in_a_warp =
+                length.is_some_and(|length| length <= 4 * i64::from(scheduler.target.lanes));
+            match (pattern.crosses(), in_a_warp) {
+                (true, true) => {
+                    scheduler.unroll(nest, runs.width, 2 * tuning.bytes_per_thread).min(4)
+                }
+                (true, false) => scheduler.unroll(nest, runs.width, tuning.bytes_per_thread).min(2),
+                (false, _) => scheduler.unroll(nest, runs.width, tuning.bytes_per_thread),
+            }
+        });
         let threads = ceil_div(length.unwrap_or(i64::MAX), unroll).clamp(1, tuning.threads.into());
         let plenty = scheduler.plenty_of_threads() * 2 / threads;
         let count = scheduler.sizes.roughly(nest.extent(Side::Outer), plenty);
@@ -149,7 +158,9 @@ impl<'a> Rows<'a> {
             Tiling { keep, staged: self.staged, ..self.tiling(stacked, each.max(1), inner) };
         if self.pattern.crosses() {
             // Every block adds a row of partial results, so there are only as many as are resident.
-            tiling.resident = (scheduler.tuning.threads / tiling.threads()).max(1);
+            tiling.resident = (scheduler.tuning.threads * if threads > lanes { 2 } else { 1 }
+                / tiling.threads())
+            .max(1);
             let (outer, most) =
                 (&mut tiling.spreads.outer, scheduler.target.processors * tiling.resident);
             (outer.blocks, outer.looped) =
