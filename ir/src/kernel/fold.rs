@@ -3,11 +3,16 @@
 use smallvec::SmallVec;
 
 use super::builder::Computation;
-use super::{Builder, Const, Op, Type, Val};
+use super::{Builder, Const, Op, Type, Val, Value};
 
 /// A simpler value for `computation`, whose commutative operands have any constant last.
 pub(super) fn simplify<'k>(builder: &'k Builder, computation: &Computation) -> Option<Val<'k>> {
     let &Computation { op, ty, .. } = computation;
+    if let [a @ Value::Reg(_), b @ Value::Reg(_)] = computation.operands[..]
+        && a != b
+    {
+        return None;
+    }
     let operands: SmallVec<[_; 3]> = computation.operands.iter().map(|&v| builder.val(v)).collect();
     if let Some(constant) = evaluate(op, &operands, ty) {
         return Some(builder.val(constant));
@@ -32,7 +37,7 @@ pub(super) fn simplify<'k>(builder: &'k Builder, computation: &Computation) -> O
 }
 
 fn evaluate(op: Op, operands: &[Val], ty: Type) -> Option<Const> {
-    if operands.is_empty() || op.is_approximate() {
+    if operands.first()?.as_const().is_none() || op.is_approximate() {
         return None;
     }
     let lanes = operands.iter().map(|operand| Some([operand.as_const()?.bits()]));

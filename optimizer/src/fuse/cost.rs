@@ -106,8 +106,6 @@ impl Region {
 /// What a region costs as one kernel, or several as one each.
 #[derive(Clone, Copy)]
 pub(super) struct Costs {
-    /// The bytes moved, were each access to reach each of its elements once.
-    pub bytes: f64,
     pub time: f64,
     code: u32,
     loads: usize,
@@ -117,6 +115,7 @@ pub(super) struct Costs {
 
 impl Costs {
     pub fn of(region: &Region, pattern: Pattern) -> Self {
+        // Each access is taken to reach each of its elements once.
         let bytes = region
             .touches()
             .map(|t| region.estimated_volume(t.axes) * t.dtype.bytes() as f64)
@@ -124,7 +123,6 @@ impl Costs {
         let instructions = region.estimated_volume(region.all_axes())
             * region.instructions(pattern.varying(region));
         Self {
-            bytes,
             time: LAUNCH + time(bytes, instructions),
             code: region.code(),
             loads: region.loads().count(),
@@ -146,7 +144,6 @@ impl std::ops::Add for Costs {
 
     fn add(self, other: Self) -> Self {
         Self {
-            bytes: self.bytes + other.bytes,
             time: self.time + other.time,
             code: self.code + other.code,
             loads: self.loads + other.loads,

@@ -26,7 +26,7 @@ use crate::buffers::Buffers;
 use crate::index::Index;
 use crate::region::Region;
 use crate::schedule::{Pattern, Unschedulable};
-use crate::sizes::Sizes;
+use crate::sizes::{Sizes, estimate};
 use cost::Costs;
 use groups::{GroupId, Groups};
 
@@ -90,7 +90,7 @@ pub(crate) fn fuse(graph: &Graph, sizes: &Sizes, target: &Target, options: &Opti
         let second = fuser.groups[current].root;
         for (neighbour, shared) in neighbours.into_iter().filter(|_| options.fuse) {
             let other = fuser.groups.find(neighbour);
-            match fuser.try_merge(other, current) {
+            match fuser.try_merge(other, current, &shared) {
                 Ok(merged) => current = merged,
                 Err(why) => refused.push((neighbour, current, second, shared, why)),
             }
@@ -118,7 +118,8 @@ struct Fuser<'a> {
 }
 
 impl Fuser<'_> {
-    fn try_merge(&mut self, a: GroupId, b: GroupId) -> Result<GroupId, Refusal> {
+    /// Merges two groups that have `shared` bytes of a tensor in common.
+    fn try_merge(&mut self, a: GroupId, b: GroupId, shared: &Index) -> Result<GroupId, Refusal> {
         if a == b {
             return Ok(a);
         }
@@ -129,6 +130,10 @@ impl Fuser<'_> {
             return Err(Refusal::TooLarge);
         }
         let joining = self.groups.plan_join(first, second)?;
+        // Kernels that wait for nothing can share a launch, which saves as much as this would.
+        if estimate(shared) < cost::LAUNCH / 100.0 && joining.other_producers > 2 {
+            return Err(Refusal::Delay);
+        }
         let mut region = merge::merge(&before.region, &after.region, self.sizes)?;
         let is_needed = |buffer| self.buffers[buffer].port.is_some() || joining.is_read(buffer);
         region.stores.retain(|store| is_needed(store.buffer));
@@ -138,11 +143,6 @@ impl Fuser<'_> {
         let together = Costs::of(&region, pattern);
         if together.time > apart.time {
             return Err(Refusal::Recomputation);
-        }
-        // Kernels that wait for nothing can share a launch, which saves as much as this would.
-        let saves_only_a_launch = apart.bytes - together.bytes < cost::LAUNCH / 100.0;
-        if saves_only_a_launch && joining.other_producers > 2 {
-            return Err(Refusal::Delay);
         }
         pattern.check_sizes(&region, self.sizes, self.target)?;
         Ok(self.groups.join(joining, region, together))
