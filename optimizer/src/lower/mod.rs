@@ -86,7 +86,8 @@ struct Lowerer<'k> {
     arguments: Arguments<'k>,
     /// This thread's `i32` place among its block's along each side.
     thread: Sides<Val<'k>>,
-    /// This block's place among those along each side, and along the batch axis.
+    /// This block's place in the grid, among those along each side, and along the batch axis.
+    position: Val<'k>,
     block: Sides<Val<'k>>,
     batch: Val<'k>,
     shared_bytes: Cell<u32>,
@@ -120,19 +121,25 @@ impl<'k> Lowerer<'k> {
             int,
             arguments,
             thread,
+            position: block.convert(int),
             block: Sides { outer: zero, inner: zero },
             batch: zero,
             shared_bytes: Cell::new(0),
             owes_cluster_wait: Cell::new(false),
         };
-        // A prefetch is only a hint, so it need not wait for the launch before or for a ticket.
-        lowerer.prefetch(block.convert(int));
+        // A prefetch is only a hint, so it need not wait for the launch before.
+        let takes_ticket = tiling.join == Join::LookBack;
+        if !takes_ticket {
+            lowerer.prefetch();
+        }
         if setting.target.features.overlapped_launch {
             builder.sync(Sync::AdmitNext);
             builder.sync(Sync::AwaitPrevious);
         }
-        let block = if tiling.join == Join::LookBack { lowerer.take_ticket() } else { block };
-        (lowerer.block, lowerer.batch) = lowerer.locate(block.convert(int));
+        if takes_ticket {
+            lowerer.position = lowerer.take_ticket().convert(int);
+        }
+        (lowerer.block, lowerer.batch) = lowerer.locate(lowerer.position);
         lowerer
     }
 

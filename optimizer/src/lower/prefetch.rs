@@ -13,12 +13,12 @@ use crate::schedule::{BATCH, Side, Sides};
 const LINE: u32 = 64;
 
 impl<'k> Lowerer<'k> {
-    /// Prefetches for the block that is [`lookahead`](crate::schedule::Tiling::lookahead) past
-    /// the one at `position` in the grid.
-    pub(super) fn prefetch(&self, position: Val<'k>) {
+    /// Prefetches for the block that is [`lookahead`](crate::schedule::Tiling::lookahead) further
+    /// on in the grid.
+    pub(super) fn prefetch(&self) {
         let Some(ahead) = self.tiling.lookahead else { return };
         self.builder.comment(format!("prefetch for the block {ahead} ahead"));
-        let (block, batch) = self.locate(position + ahead);
+        let (block, batch) = self.locate(self.position + ahead);
         let is_direct =
             |load: &Touch| matches!(load.site, Site::Load(id) if self.nest[id].is_direct_load());
         for load in self.nest.streamed_loads().into_iter().filter(is_direct) {

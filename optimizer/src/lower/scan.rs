@@ -54,6 +54,10 @@ impl<'k> Lowerer<'k> {
         let (team, along, kept) = (self.team(side), scope.spots(side), scope.spots(side.other()));
         let join = |a: &State<'k>, b: &State<'k>| combiner.merge_locally(&[a.clone(), b.clone()]);
 
+        // Others wait for this block's total, so its own loads go before those for later blocks.
+        if self.schedule.ledger.as_ref().is_some_and(|ledger| ledger.words[&id].start == 0) {
+            self.prefetch();
+        }
         self.builder.comment("scan within each warp");
         let (mut prefixes, mut totals) = (Vec::new(), Vec::new());
         for &kept in &kept {

@@ -1,7 +1,7 @@
 //! What all schedulers assume about a GPU: how much keeps it busy, and what is too much.
 
 use super::vector::contiguous_side;
-use super::{Keep, Runs, Scheduler, Side, Tiling};
+use super::{Join, Keep, Runs, Scheduler, Side, Tiling};
 use crate::region::Region;
 
 /// Statements that a kernel's unrolled body should stay under, for the driver's compile time.
@@ -64,7 +64,8 @@ impl Scheduler<'_> {
     pub(super) fn prefetch(&self, nest: &Region, tiling: &mut Tiling) {
         let bytes =
             i64::from(tiling.threads() * tiling.elements_per_thread()) * nest.streamed_bytes();
-        let distance = self.target.cache_bytes / 20;
+        // Blocks that take tickets prefetch late in their lives, and so have to reach further.
+        let distance = self.target.cache_bytes / if tiling.join == Join::LookBack { 8 } else { 20 };
         if self.target.features.prefetch && bytes > 0 {
             tiling.lookahead = Some(ceil_div(distance.into(), bytes) as u32);
         }
