@@ -18,7 +18,7 @@ impl<'c> Function<'_, 'c> {
         let (table, long) = (self.function.get_last_param().expect("verified"), self.ty(Type::U64));
         let offset = self.builder.build_int_mul(
             self.value(index)?.into_int_value(),
-            self.word(16).into_int_value(),
+            self.word(8).into_int_value(),
             "",
         )?;
         Ok(self.builder.build_load(
