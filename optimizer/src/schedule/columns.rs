@@ -65,35 +65,15 @@ pub(super) fn schedule(
     let height = bound.unwrap_or_else(|| sizes.roughly(rows, plenty * 16));
 
     let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
-    let strip = match pattern {
-        Pattern::Reduction { rereads: false, .. } => STRIP,
-        // Only its columns spread a scan over the card.
-        Pattern::Scan { .. } => {
-            let share = (across as u32 * run_bytes / target.processors).clamp(SECTOR, STRIP / 2);
-            1 << share.ilog2()
-        }
-        _ => STRIP / 2,
+    let plane = Plane {
+        height,
+        across,
+        run_bytes,
+        each,
+        is_staged: staged.is_some(),
+        is_narrow: units.as_constant().is_some_and(|units| units <= WHOLE_ROW),
     };
-    let is_whole = staged.is_some() && units.as_constant().is_some_and(|units| units <= WHOLE_ROW);
-    let (wanted, columns_each) = match staged {
-        Some(each) if is_whole => {
-            let threads =
-                (ceil_div(across, each.min(6)) as u32).next_power_of_two().min(tuning.threads);
-            (threads, ceil_div(across, threads) as u32)
-        }
-        Some(each) => (target.lanes, each.min(4)),
-        None => ((across as u32).next_power_of_two().min(strip / run_bytes).min(tuning.threads), 1),
-    };
-    let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
-    // Short or plentiful columns need few threads each, which leaves a wider strip.
-    let for_card = if rereads { i64::MAX } else { plenty / across };
-    let useful =
-        (ceil_div(height, rows_each).min(for_card).clamp(1, 1024) as u32).next_power_of_two();
-    let stacked = (tuning.threads / wanted).clamp(1, useful);
-    let widest = (across as u32).next_power_of_two();
-    let abreast =
-        if is_whole { wanted } else { (tuning.threads / stacked).min(widest).max(wanted) };
-    let stacked = stacked.max(target.lanes / abreast);
+    let Strip { abreast, stacked, columns_each, rows_each } = plane.strip(scheduler, pattern);
     let inner = Spread::covering(&units, abreast, columns_each);
 
     let sweep = Sweep {
@@ -124,6 +104,69 @@ pub(super) fn schedule(
     let fastest = if join == Join::Cluster { Side::Outer } else { Side::Inner };
     let tiling = Tiling::new(runs, Sides { outer, inner });
     (nest, Tiling { swept: Side::Outer, join, keep, staged: staged.is_some(), fastest, ..tiling })
+}
+
+/// The rows and columns that blocks have to cover.
+struct Plane {
+    height: i64,
+    /// Runs in a row.
+    across: i64,
+    run_bytes: u32,
+    /// Runs that a thread takes at once.
+    each: u32,
+    is_staged: bool,
+    /// Whether a row is known to be within [`WHOLE_ROW`].
+    is_narrow: bool,
+}
+
+/// How the threads of a block lie on a [`Plane`], and the runs that each takes at once.
+struct Strip {
+    abreast: u32,
+    stacked: u32,
+    columns_each: u32,
+    rows_each: u32,
+}
+
+impl Plane {
+    fn strip(&self, scheduler: &Scheduler, pattern: Pattern) -> Strip {
+        let Scheduler { target, tuning, .. } = *scheduler;
+        let Self { height, across, each, .. } = *self;
+        let widest = (across as u32).next_power_of_two();
+        let is_whole = self.is_staged && self.is_narrow;
+        let (wanted, columns_each) = if is_whole {
+            let threads =
+                (ceil_div(across, each.min(6)) as u32).next_power_of_two().min(tuning.threads);
+            (threads, ceil_div(across, threads) as u32)
+        } else if self.is_staged {
+            (target.lanes, each.min(4))
+        } else {
+            (widest.min(self.strip_bytes(pattern, target) / self.run_bytes).min(tuning.threads), 1)
+        };
+        let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
+        // Short or plentiful columns need few threads each, which leaves a wider strip.
+        let for_card = match pattern {
+            Pattern::Reduction { rereads: true, .. } => i64::MAX,
+            _ => scheduler.plenty_of_threads() / across,
+        };
+        let useful =
+            (ceil_div(height, rows_each).min(for_card).clamp(1, 1024) as u32).next_power_of_two();
+        let stacked = (tuning.threads / wanted).clamp(1, useful);
+        let abreast =
+            if is_whole { wanted } else { (tuning.threads / stacked).min(widest).max(wanted) };
+        Strip { abreast, stacked: stacked.max(target.lanes / abreast), columns_each, rows_each }
+    }
+
+    fn strip_bytes(&self, pattern: Pattern, target: &Target) -> u32 {
+        match pattern {
+            Pattern::Reduction { rereads: false, .. } => STRIP,
+            // Only its columns spread a scan over the card.
+            Pattern::Scan { .. } => {
+                let share = self.across as u32 * self.run_bytes / target.processors;
+                1 << share.clamp(SECTOR, STRIP / 2).ilog2()
+            }
+            _ => STRIP / 2,
+        }
+    }
 }
 
 /// The kept axes inside the swept ones are the columns. Those outside are a batch of planes, unless
