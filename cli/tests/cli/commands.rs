@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use crate::Session;
+use crate::Folder;
 
 const SCALED_SUM: &str = "input x: f32[n, m]\ninput s: f32\noutput y = sum(x * s, axis=1)";
 
 #[test]
 fn run_prints_the_device_the_sizes_and_the_outputs() {
-    let printed = Session::with(SCALED_SUM)
+    let printed = Folder::with(SCALED_SUM)
         .succeeds("run p.kw --device cpu --input x=[[1,2],[3,-inf]] --input s=.5 --check");
     let lines: Vec<_> = printed.lines().collect();
     assert!(lines[0].starts_with("device: cpu"), "{printed}");
@@ -24,14 +24,14 @@ fn run_prints_the_device_the_sizes_and_the_outputs() {
 
 #[test]
 fn autotuning_says_what_it_chose() {
-    let printed = Session::with(SCALED_SUM).succeeds("run p.kw --device cpu --random --autotune");
+    let printed = Folder::with(SCALED_SUM).succeeds("run p.kw --device cpu --random --autotune");
     assert!(printed.contains("autotune: kept the default, as only a GPU is timed"), "{printed}");
 }
 
 #[test]
 fn a_large_output_is_summarized() {
     let printed =
-        Session::with("output y = sqrt(arange(-1, 100, dtype=f32) // 99)").succeeds("run p.kw");
+        Folder::with("output y = sqrt(arange(-1, 100, dtype=f32) // 99)").succeeds("run p.kw");
     let summary =
         "y: f32[101] starts nan, 0.0, 0.0, 0.0, 0.0, 0.0\n  min 0.0, max 1.0, mean 0.01, 1 NaN\n";
     assert!(printed.ends_with(summary), "{printed}");
@@ -39,14 +39,13 @@ fn a_large_output_is_summarized() {
 
 #[test]
 fn random_inputs_follow_the_seed_and_stay_in_range_as_indices() {
-    let session = Session::with(
+    let folder = Folder::with(
         "input table: f32[rows, 4]; input map: u8[k]; input ids: i32[n]
          output y = table[map[ids]]
          output counts = scatter_add(full(3, 0), 0, ids, 1)",
     );
     let run = |seed| {
-        session
-            .succeeds(&format!("run p.kw --random --seed {seed} --dim rows=2,k=50,n=300 --check"))
+        folder.succeeds(&format!("run p.kw --random --seed {seed} --dim rows=2,k=50,n=300 --check"))
     };
     assert_eq!(run(1), run(1));
     assert_ne!(run(1), run(2));
@@ -54,77 +53,77 @@ fn random_inputs_follow_the_seed_and_stay_in_range_as_indices() {
 
 #[test]
 fn wrong_usage_has_status_2() {
-    let session = Session::with(SCALED_SUM);
-    session.fails("run", 2, "<FILE>");
-    session.fails("run p.kw --dim n", 2, "write a name, `=` and a value");
-    session.fails("run p.kw --dim n=1.5", 2, "whole number");
-    session.fails("run p.kw --random --dim n=-1", 2, "`n` cannot be -1");
-    session.fails("run p.kw --input s=1 --input s=2", 2, "`--input s` is given twice");
-    session.fails("run p.kw --random --device tpu", 2, "`tpu` is not a device");
-    session.fails("emit p.kw --target sm_9", 2, "the targets are sm_75");
-    session.fails("explain p.kw --dot --json", 2, "cannot be used with");
+    let folder = Folder::with(SCALED_SUM);
+    folder.fails("run", 2, "<FILE>");
+    folder.fails("run p.kw --dim n", 2, "write a name, `=` and a value");
+    folder.fails("run p.kw --dim n=1.5", 2, "whole number");
+    folder.fails("run p.kw --random --dim n=-1", 2, "`n` cannot be -1");
+    folder.fails("run p.kw --input s=1 --input s=2", 2, "`--input s` is given twice");
+    folder.fails("run p.kw --random --device tpu", 2, "`tpu` is not a device");
+    folder.fails("emit p.kw --target sm_9", 2, "the targets are sm_75");
+    folder.fails("explain p.kw --dot --json", 2, "cannot be used with");
 }
 
 #[test]
 fn other_failures_have_status_1() {
-    let session = Session::with(SCALED_SUM);
-    session.write("typo.kw", "input x: f32\noutput y = exq(x)");
-    session.write("take.kw", "input i: i64[n]\noutput y = arange(4)[i]");
-    session.fails("run absent.kw", 1, "cannot read absent.kw");
-    session.fails("emit typo.kw", 1, "--> typo.kw:2:12");
-    session.fails("run p.kw --input s=1", 1, "input `x` has no value");
-    session.fails("run p.kw --input t=1", 1, "no input `t`; it has [x, s]");
-    session.fails("run p.kw --random --dim k=1", 1, "no dimension `k`");
-    session.fails(
+    let folder = Folder::with(SCALED_SUM);
+    folder.write("typo.kw", "input x: f32\noutput y = exq(x)");
+    folder.write("take.kw", "input i: i64[n]\noutput y = arange(4)[i]");
+    folder.fails("run absent.kw", 1, "cannot read absent.kw");
+    folder.fails("emit typo.kw", 1, "--> typo.kw:2:12");
+    folder.fails("run p.kw --input s=1", 1, "input `x` has no value");
+    folder.fails("run p.kw --input t=1", 1, "no input `t`; it has [x, s]");
+    folder.fails("run p.kw --random --dim k=1", 1, "no dimension `k`");
+    folder.fails(
         "run p.kw --random --input x=[1]",
         1,
         "`x` must be f32[n, m], but its shape [1] has",
     );
-    session.fails(
+    folder.fails(
         "run p.kw --random --input x=[[1]] --dim n=2",
         1,
         "with n = 2, m = 1, but is f32[1, 1]",
     );
-    session.fails("run p.kw --random --dim n=16777216,m=16777216", 1, "no room");
-    session.fails("run p.kw --random --out p.kw", 1, "cannot make the folder p.kw");
-    session.fails("run take.kw --input i=[4]", 1, "out of range");
-    session.fails("ops sofmax", 1, "did you mean `softmax`?");
+    folder.fails("run p.kw --random --dim n=16777216,m=16777216", 1, "no room");
+    folder.fails("run p.kw --random --out p.kw", 1, "cannot make the folder p.kw");
+    folder.fails("run take.kw --input i=[4]", 1, "out of range");
+    folder.fails("ops sofmax", 1, "did you mean `softmax`?");
 }
 
 #[test]
 fn a_closed_pipe_is_no_error_and_loses_no_file() {
-    let session = Session::with(SCALED_SUM);
+    let folder = Folder::with(SCALED_SUM);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = session
+    let output = folder
         .command("run p.kw --random --dim n=3 --out results")
         .stdout(writer)
         .output()
         .unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &[][..]));
-    assert!(session.path("results/y.npy").exists());
+    assert!(folder.path("results/y.npy").exists());
 }
 
 #[test]
 fn emit_prints_what_the_library_does() {
-    let (session, graph) = (Session::with(SCALED_SUM), kernweld::parse(SCALED_SUM).unwrap());
+    let (folder, graph) = (Folder::with(SCALED_SUM), kernweld::parse(SCALED_SUM).unwrap());
     let ptx = kernweld::emit(&graph, kernweld::Target::SM_80).unwrap();
-    assert_eq!(session.succeeds("emit p.kw --target sm_80"), ptx);
-    assert_ne!(session.succeeds("emit p.kw --target sm_80 --dim m=3"), ptx);
-    let simplified = kernweld::parse(&session.succeeds("emit p.kw --stage graph")).unwrap();
+    assert_eq!(folder.succeeds("emit p.kw --target sm_80"), ptx);
+    assert_ne!(folder.succeeds("emit p.kw --target sm_80 --dim m=3"), ptx);
+    let simplified = kernweld::parse(&folder.succeeds("emit p.kw --stage graph")).unwrap();
     assert!(simplified.outputs().keys().eq(graph.outputs().keys()));
     if cfg!(feature = "amdgpu") {
-        assert!(session.succeeds("emit p.kw --target gfx942").contains("amdgpu_kernel"));
+        assert!(folder.succeeds("emit p.kw --target gfx942").contains("amdgpu_kernel"));
     } else {
-        session.fails("emit p.kw --target gfx942", 1, "--features amdgpu");
+        folder.fails("emit p.kw --target gfx942", 1, "--features amdgpu");
     }
 }
 
 #[test]
 fn explain_counts_launches_and_bytes_in_every_form() {
-    let session = Session::with(SCALED_SUM);
+    let folder = Folder::with(SCALED_SUM);
     let explain =
-        |flags: &str| session.succeeds(&format!("explain p.kw --dim n=100000,m=64 {flags}"));
+        |flags: &str| folder.succeeds(&format!("explain p.kw --dim n=100000,m=64 {flags}"));
     let json =
         |flags: &str| serde_json::from_str::<Value>(&explain(&format!("--json {flags}"))).unwrap();
     let (fused, apart) = (json(""), json("--no-fuse"));
@@ -140,7 +139,7 @@ fn explain_counts_launches_and_bytes_in_every_form() {
 #[test]
 fn bench_times_each_launch_and_the_call() {
     let printed =
-        Session::with(SCALED_SUM).succeeds("bench p.kw --device cpu --random --dim n=8,m=32");
+        Folder::with(SCALED_SUM).succeeds("bench p.kw --device cpu --random --dim n=8,m=32");
     let rows: Vec<_> = printed.lines().filter(|line| line.contains("% of the ceiling")).collect();
     assert_eq!(rows.len(), 2, "{printed}");
     assert!(
@@ -151,9 +150,9 @@ fn bench_times_each_launch_and_the_call() {
 
 #[test]
 fn devices_and_cache_say_what_they_find() {
-    let session = Session::with("");
-    assert!(session.succeeds("devices").contains("found cpu"));
-    let printed = session.succeeds("cache --clear");
-    assert!(printed.contains(&*session.path("cache").to_string_lossy()), "{printed}");
+    let folder = Folder::with("");
+    assert!(folder.succeeds("devices").contains("found cpu"));
+    let printed = folder.succeeds("cache --clear");
+    assert!(printed.contains(&*folder.path("cache").to_string_lossy()), "{printed}");
     assert!(printed.contains("size: 0 entries"), "{printed}");
 }

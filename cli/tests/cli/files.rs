@@ -5,10 +5,10 @@ use std::fs;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
-use crate::Session;
+use crate::Folder;
 
-fn copying(ty: &str) -> Session {
-    Session::with(&format!("input x: {ty}\noutput y = x"))
+fn copying(ty: &str) -> Folder {
+    Folder::with(&format!("input x: {ty}\noutput y = x"))
 }
 
 /// A file laid out as `numpy.save` does.
@@ -36,15 +36,15 @@ fn npy_files_are_read_in_every_layout() {
         ("f32[n, m]", npy("<f4", "True", "(3, 0)", &[]), "f32[3, 0] = []"),
     ];
     for (ty, file, expected) in cases {
-        let session = copying(ty);
-        session.write("x.npy", file);
-        assert_eq!(session.result("run p.kw --input x=x.npy"), format!("y: {expected}"));
+        let folder = copying(ty);
+        folder.write("x.npy", file);
+        assert_eq!(folder.result("run p.kw --input x=x.npy"), format!("y: {expected}"));
     }
 }
 
 #[test]
 fn bad_npy_files_are_refused_with_the_cause() {
-    let session = copying("f32[n]");
+    let folder = copying("f32[n]");
     for (file, message) in [
         (b"1, 2, 3\n4, 5, 6\n".to_vec(), "not a valid .npy file"),
         (npy("<f4", "False", "(1000000000000,)", &[0; 8]), "cut short"),
@@ -52,16 +52,16 @@ fn bad_npy_files_are_refused_with_the_cause() {
         (npy("|O", "False", "(1,)", &[]), "its elements are '|O'"),
         (npy("<i4", "False", "(1,)", &16_777_217i32.to_le_bytes()), "element 0 is 16777217"),
     ] {
-        session.write("x.npy", file);
-        session.fails("run p.kw --input x=x.npy", 1, message);
+        folder.write("x.npy", file);
+        folder.fails("run p.kw --input x=x.npy", 1, message);
     }
 }
 
 #[test]
 fn outputs_are_written_as_npy_with_narrow_floats_widened() {
-    let session = Session::with("input x: bf16[n]; output y = x; output positive = all(x > 0)");
-    session.succeeds("run p.kw --input x=[1.5,-2] --out new/folder");
-    let read = |name: &str| fs::read(session.path(&format!("new/folder/{name}.npy"))).unwrap();
+    let folder = Folder::with("input x: bf16[n]; output y = x; output positive = all(x > 0)");
+    folder.succeeds("run p.kw --input x=[1.5,-2] --out new/folder");
+    let read = |name: &str| fs::read(folder.path(&format!("new/folder/{name}.npy"))).unwrap();
     let (y, positive) = (read("y"), read("positive"));
     let (y, positive) = (npyz::NpyFile::new(&*y).unwrap(), npyz::NpyFile::new(&*positive).unwrap());
     assert_eq!((y.shape(), positive.shape()), (&[2][..], &[][..]));
@@ -71,23 +71,23 @@ fn outputs_are_written_as_npy_with_narrow_floats_widened() {
 
 #[test]
 fn safetensors_give_the_tensor_by_name_by_key_or_the_only_one() {
-    let session = copying("f32[n]");
+    let folder = copying("f32[n]");
     let weight = || ("norm.weight", TensorView::new(Dtype::BF16, vec![1], &[0xc0, 0x3f]).unwrap());
     let other = |key| (key, TensorView::new(Dtype::F8_E4M3, vec![2], &[0x38, 0x40]).unwrap());
     let save =
-        |name, tensors: Vec<_>| session.write(name, safetensors::serialize(tensors, None).unwrap());
+        |name, tensors: Vec<_>| folder.write(name, safetensors::serialize(tensors, None).unwrap());
     save("one.safetensors", vec![weight()]);
     save("named.safetensors", vec![weight(), other("x")]);
     save("unnamed.safetensors", vec![weight(), other("z")]);
-    assert_eq!(session.result("run p.kw --input x=one.safetensors"), "y: f32[1] = [1.5]");
-    assert_eq!(session.result("run p.kw --input x=named.safetensors"), "y: f32[2] = [1.0, 2.0]");
+    assert_eq!(folder.result("run p.kw --input x=one.safetensors"), "y: f32[1] = [1.5]");
+    assert_eq!(folder.result("run p.kw --input x=named.safetensors"), "y: f32[2] = [1.0, 2.0]");
     assert_eq!(
-        session.result("run p.kw --input x=named.safetensors:norm.weight"),
+        folder.result("run p.kw --input x=named.safetensors:norm.weight"),
         "y: f32[1] = [1.5]"
     );
-    session.fails("run p.kw --input x=unnamed.safetensors", 1, r#"one of ["norm.weight", "z"]"#);
-    session.write("text.safetensors", "version https://git-lfs.github.com/spec/v1");
-    session.fails("run p.kw --input x=text.safetensors", 1, "not a valid .safetensors file");
+    folder.fails("run p.kw --input x=unnamed.safetensors", 1, r#"one of ["norm.weight", "z"]"#);
+    folder.write("text.safetensors", "version https://git-lfs.github.com/spec/v1");
+    folder.fails("run p.kw --input x=text.safetensors", 1, "not a valid .safetensors file");
 }
 
 #[test]
@@ -120,8 +120,8 @@ fn inline_values_convert_only_if_nothing_is_lost() {
 
 #[test]
 fn a_program_saved_as_utf_16_reads_the_same() {
-    let session = Session::with("");
+    let folder = Folder::with("");
     let units = "\u{feff}output y = 1 + 2 # é\r\n".encode_utf16();
-    session.write("p.kw", units.flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    assert_eq!(session.result("run p.kw"), "y: i64 = 3");
+    folder.write("p.kw", units.flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(folder.result("run p.kw"), "y: i64 = 3");
 }

@@ -11,14 +11,14 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// A scratch folder to run in, with a cache of its own.
-struct Session(TempDir);
+struct Folder(TempDir);
 
-impl Session {
+impl Folder {
     /// A folder with `program` in `p.kw`.
     fn with(program: &str) -> Self {
-        let session = Self(TempDir::new().unwrap());
-        session.write("p.kw", program);
-        session
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("p.kw", program);
+        folder
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{Session, repository};
+use crate::{Folder, repository};
 
 fn page(name: &str) -> String {
     fs::read_to_string(repository().join("docs").join(name)).unwrap().replace("\r\n", "\n")
@@ -17,28 +17,26 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     blocks
 }
 
-/// A session with a copy of each example, and their paths.
-fn with_examples() -> (Session, Vec<String>) {
-    let (session, mut paths) = (Session::with(""), Vec::new());
-    fs::create_dir(session.path("examples")).unwrap();
+/// A folder with a copy of each example, and their paths.
+fn with_examples() -> (Folder, Vec<String>) {
+    let (folder, mut paths) = (Folder::with(""), Vec::new());
+    fs::create_dir(folder.path("examples")).unwrap();
     for entry in fs::read_dir(repository().join("examples")).unwrap().map(Result::unwrap) {
         let path = format!("examples/{}", entry.file_name().display());
         if path.ends_with(".kw") {
-            fs::copy(entry.path(), session.path(&path)).unwrap();
+            fs::copy(entry.path(), folder.path(&path)).unwrap();
             paths.push(path);
         }
     }
-    (session, paths)
+    (folder, paths)
 }
 
 #[test]
 fn every_example_passes_its_check() {
-    let (session, paths) = with_examples();
+    let (folder, paths) = with_examples();
     assert!(!paths.is_empty());
     for path in paths {
-        assert!(
-            session.result(&format!("run {path} --random --check")).starts_with("check passed")
-        );
+        assert!(folder.result(&format!("run {path} --random --check")).starts_with("check passed"));
     }
 }
 
@@ -46,21 +44,21 @@ fn every_example_passes_its_check() {
 fn the_programs_of_the_language_page_pass_their_check() {
     for program in blocks(&page("language.md"), "kw") {
         assert!(
-            Session::with(program).result("run p.kw --random --check").starts_with("check passed")
+            Folder::with(program).result("run p.kw --random --check").starts_with("check passed")
         );
     }
 }
 
 #[test]
 fn the_commands_of_the_command_line_page_succeed() {
-    let (session, _) = with_examples();
+    let (folder, _) = with_examples();
     for line in blocks(&page("cli.md"), "sh").into_iter().flat_map(str::lines) {
-        session.succeeds(&line.strip_prefix("kernweld ").unwrap().replace('\'', ""));
+        folder.succeeds(&line.strip_prefix("kernweld ").unwrap().replace('\'', ""));
     }
 }
 
 #[test]
 fn the_function_page_is_current() {
-    let current = Session::with("").succeeds("ops --markdown");
+    let current = Folder::with("").succeeds("ops --markdown");
     assert!(page("ops.md") == current, "run `kernweld ops --markdown > docs/ops.md`");
 }
