@@ -37,6 +37,11 @@ impl Region {
         self.streamed_loads().iter().map(|load| load.dtype.bytes() as i64).sum()
     }
 
+    /// The bytes in an element of [`Region::lead`], or in a word if nothing is accessed.
+    pub fn lead_bytes(&self) -> u32 {
+        self.lead().map_or(4, |lead| lead.dtype.bytes() as u32)
+    }
+
     /// The access that the loops are ordered for. Among the largest, a store comes before a load,
     /// because caches mend a poor order of reads better than one of writes.
     pub fn lead(&self) -> Option<Touch<'_>> {

@@ -48,7 +48,7 @@ pub(super) fn schedule(
 ) -> (Region, Tiling) {
     let Scheduler { sizes, target, tuning } = *scheduler;
     let nest = flatten(scheduler, region, pattern, order);
-    let rereads = matches!(pattern, Pattern::Reduction { rereads: true, .. });
+    let rereads = pattern.rereads();
     // A thread has a state for each of its columns.
     let states = (STATE_REGISTERS / nest.state_words(|_| true).max(1)).max(1);
     let runs = Runs::choose(&nest, scheduler.widest_run(region).min(states), false, sizes).0;
@@ -64,7 +64,7 @@ pub(super) fn schedule(
         rereads.then(|| sizes.ceiling(rows, LONGEST_ON_CHIP)).flatten().or(rows.as_constant());
     let height = bound.unwrap_or_else(|| sizes.roughly(rows, plenty * 16));
 
-    let run_bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32) * runs.width;
+    let run_bytes = nest.lead_bytes() * runs.width;
     let plane = Plane {
         height,
         across,
@@ -144,10 +144,8 @@ impl Plane {
         };
         let rows_each = (each / columns_each).max(1).min(height.max(1) as u32);
         // Short or plentiful columns need few threads each, which leaves a wider strip.
-        let for_card = match pattern {
-            Pattern::Reduction { rereads: true, .. } => i64::MAX,
-            _ => scheduler.plenty_of_threads() / across,
-        };
+        let for_card =
+            if pattern.rereads() { i64::MAX } else { scheduler.plenty_of_threads() / across };
         let useful =
             (ceil_div(height, rows_each).min(for_card).clamp(1, 1024) as u32).next_power_of_two();
         let stacked = (tuning.threads / wanted).clamp(1, useful);

@@ -98,6 +98,11 @@ impl Pattern {
         Ok(Self::Reduction { swept, rereads, crosses })
     }
 
+    /// Whether a row is needed again once it has been folded.
+    pub fn rereads(self) -> bool {
+        matches!(self, Self::Reduction { rereads: true, .. })
+    }
+
     /// Whether folds also run across the rows.
     pub fn crosses(self) -> bool {
         matches!(self, Self::Reduction { crosses: true, .. })

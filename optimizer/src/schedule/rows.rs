@@ -41,7 +41,7 @@ pub(super) fn schedule(
     // classes. If it is made only once, a loop serves any length.
     let is_batch = order.first().is_some_and(|&axis| swept.contains(axis))
         && !pattern.crosses()
-        && !matches!(pattern, Pattern::Reduction { rereads: true, .. });
+        && !pattern.rereads();
     let extent = nest.extent(Side::Inner);
     let is_open = is_batch && extent.as_constant().is_none() && !differs_in_batch(extent);
     let length = if is_open { None } else { sizes.ceiling(extent, LONGEST_ON_CHIP) };
@@ -186,8 +186,7 @@ impl<'a> Rows<'a> {
             let for_banks = (1 << length.max(1).trailing_zeros().min(7)) / 4;
             in_a_warp.max(for_banks)
         } else if self.is_plenty {
-            let bytes = nest.lead().map_or(4, |lead| lead.dtype.bytes() as u32);
-            length.min((SEGMENT / (bytes * self.runs.width)).into())
+            length.min((SEGMENT / (nest.lead_bytes() * self.runs.width)).into())
         } else {
             (scheduler.plenty_of_threads() / self.count.max(1)).min(length).min(longest.into())
         };
@@ -195,8 +194,7 @@ impl<'a> Rows<'a> {
         let least = if *nest.extent(Side::Outer) == Index::ONE { lanes } else { 1 };
         let threads = team(wanted.max(ceil_div(length, self.unroll)), lanes).max(least);
         // Large blocks of large threads leave no room for a second block to load while one works.
-        let rereads = matches!(self.pattern, Pattern::Reduction { rereads: true, .. });
-        let longest = if rereads && self.is_plenty { longest / 2 } else { longest };
+        let longest = if self.pattern.rereads() && self.is_plenty { longest / 2 } else { longest };
         match self.pattern.crosses() {
             true => Some(threads.min(LONGEST_CROSSING_TEAM)),
             false => (self.staged || threads <= longest).then_some(threads),
