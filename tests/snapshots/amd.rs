@@ -17,11 +17,11 @@ const CASES: &str = "snapshots/cases";
 const WORKLOADS: &str = "../bench/workloads";
 
 /// Calls `check` with a label and the kernels of each program in `folder`, for each target.
-fn for_each_program(folder: &str, targets: &[Target], check: impl Fn(&str, &[Kernel], &Target)) {
+fn for_each_program(folder: &str, check: impl Fn(&str, &[Kernel], &Target)) {
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap() {
         let path = entry.unwrap().path();
         let graph = program(&path);
-        for target in targets.iter().filter(|target| matches!(target.arch, Arch::Gfx(_))) {
+        for target in Target::ALL.iter().filter(|target| matches!(target.arch, Arch::Gfx(_))) {
             let blueprint = Blueprint::new(&graph, *target, &Options::default(), &[]).unwrap();
             let label = format!("{} for {target}", path.file_name().unwrap().display());
             check(&label, blueprint.kernels(), target);
@@ -83,18 +83,18 @@ fn llvm() {
 
 #[test]
 fn cases_link_with_the_runtimes_arguments_and_no_spills() {
-    for_each_program(CASES, Target::ALL, check_code_object);
+    for_each_program(CASES, check_code_object);
 }
 
 #[test]
 fn workloads_link_with_the_runtimes_arguments_and_no_spills() {
-    for_each_program(WORKLOADS, Target::ALL, check_code_object);
+    for_each_program(WORKLOADS, check_code_object);
 }
 
 #[test]
 fn workloads_keep_their_16_byte_accesses() {
     let is_wide = |access: &Access| access.bytes == 16 && matches!(access.place, Place::Global(_));
-    for_each_program(WORKLOADS, &[Target::GFX942, Target::GFX1100], |label, kernels, target| {
+    for_each_program(WORKLOADS, |label, kernels, target| {
         let mut stores_wide = false;
         for kernel in kernels {
             kernel.body.walk(&mut |stmt| {
